@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint types benchmark docs
+
+demo: .venv/installed
+	$(BIN)/cohort demo -o demo
+
+test: lint types
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy doesn't follow the package-dir mapping, so it gets the installed layout as links.
+types: .venv/installed
+	rm -rf build/typed/cohort && mkdir -p build/typed/cohort
+	ln -s "$(CURDIR)"/cohort/* "$(CURDIR)"/kernels "$(CURDIR)"/reports "$(CURDIR)"/storage build/typed/cohort/
+	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p cohort
+
+benchmark: .venv/installed
+	$(BIN)/python -m tests.benchmarks.throughput
+
+docs: .venv/installed
+	$(BIN)/python -c 'from cohort.storage.columns import reference; print(reference(), end="")' > docs/columns.md
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
