@@ -1,0 +1,44 @@
+"""One way up for every scan, so that how a file was saved can't change a result."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cohort.kernels.values import Array
+
+SLICE, ROW, COLUMN = 0, 2, 3
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """Flips, then a swap of rows and columns, for (slice, frame, row, column) arrays."""
+
+    flipped: tuple[int, ...]
+    transposed: bool
+
+    @classmethod
+    def from_brightness(cls, pixels: Array) -> "Orientation":
+        """Turn the centre of brightness into one octant. That follows the picture, not its layout."""
+        first = pixels[:, :1].astype(np.float64)
+        first -= first.min()
+        moments = {}
+        for axis in (SLICE, ROW, COLUMN):
+            profile = first.sum(tuple(other for other in range(4) if other != axis))
+            moments[axis] = profile @ (np.arange(len(profile)) - (len(profile) - 1) / 2)
+        flipped = tuple(axis for axis, moment in moments.items() if moment < 0)
+        return cls(flipped, transposed=bool(abs(moments[ROW]) > abs(moments[COLUMN])))
+
+    @property
+    def reverses_slices(self) -> bool:
+        return SLICE in self.flipped
+
+    def with_slices_reversed(self) -> "Orientation":
+        return replace(self, flipped=tuple(sorted(set(self.flipped) ^ {SLICE})))
+
+    def view(self, array: Array) -> Array:
+        """The same memory, turned: writing to the view writes to the array."""
+        array = np.flip(array, self.flipped)
+        return array.swapaxes(ROW, COLUMN) if self.transposed else array
+
+    def pixel_mm(self, pixel_mm: tuple[float, float]) -> tuple[float, float]:
+        return (pixel_mm[1], pixel_mm[0]) if self.transposed else pixel_mm

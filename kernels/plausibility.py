@@ -1,0 +1,46 @@
+"""Rules that catch impossible results. The bounds are wide enough for any sick heart to pass."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from cohort.kernels.values import Array, Label
+
+POSSIBLE = {
+    "lv_edv_ml": (25, 800),
+    "lv_ef_pct": (2, 95),
+    "lv_mass_g": (20, 600),
+    "rv_edv_ml": (15, 800),
+    "rv_ef_pct": (0, 95),
+}
+LEAST_FRAMES_FOR_JUMPS = 15
+JUMP_SHARE_OF_EDV = 0.3
+SOLID_AREA_MM2 = 400.0
+
+
+def implausibilities(
+    pixels: Array, areas_mm2: Array, volumes_ml: Array, indices: Mapping[str, float | None]
+) -> Iterator[str]:
+    """Reasons to doubt a visit, each starting with its cause."""
+    for name, (low, high) in POSSIBLE.items():
+        value = indices[name]
+        if value is None:
+            yield f"implausible value: {name} could not be measured"
+        elif not low <= value <= high:
+            yield f"implausible value: {name} is {value:.0f}, outside {low} to {high}"
+
+    reached = np.flatnonzero(areas_mm2.any((1, 2)))
+    for index in range(max(0, reached[0] - 1), min(len(pixels), reached[-1] + 2)):
+        sparse = pixels[index, :, ::4, ::4]
+        if (sparse.min((1, 2)) == sparse.max((1, 2))).any():
+            yield f"blank image: slice {index}, in or next to the heart, shows nothing in some or all frames"
+
+    solid = areas_mm2[:, :, Label.LV] + areas_mm2[:, :, Label.MYOCARDIUM] > SOLID_AREA_MM2
+    between = np.maximum.accumulate(solid) & np.maximum.accumulate(solid[::-1])[::-1]
+    if (holes := np.argwhere(between & ~solid)).size:
+        yield f"broken ventricle: slice {holes[0, 0]} has no LV in frame {holes[0, 1]}, unlike those around"
+
+    lv_ml = volumes_ml[:, Label.LV]
+    jumps = np.abs(np.diff(lv_ml))
+    if len(lv_ml) >= LEAST_FRAMES_FOR_JUMPS and jumps.max() > JUMP_SHARE_OF_EDV * lv_ml.max():
+        yield f"jump between frames: LV volume changes by {jumps.max():.0f} mL after frame {jumps.argmax()}"

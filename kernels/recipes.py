@@ -1,0 +1,31 @@
+"""How the shipped locator and segmenter are trained."""
+
+from torch import Tensor
+
+from cohort.kernels.augment import Batch, Views
+from cohort.kernels.training import Recipe, overlap_loss
+from cohort.kernels.unet import Design
+from cohort.kernels.values import Label
+
+
+def locator_loss(scores: Tensor, batch: Batch) -> Tensor:
+    """Besides the labels, each heart pixel tells how far from base to apex it lies."""
+    depth, heart = scores[:, len(Label)], 1 - batch.shares[:, Label.BACKGROUND]
+    error = (depth - batch.depth[:, None, None]).square()
+    return overlap_loss(scores, batch) + (error * heart).sum() / (heart.sum() + 1)
+
+
+RECIPES = {
+    "locator": Recipe(
+        Design(widths=(16, 32, 48, 64), outputs=len(Label) + 1, pixel_mm=4.0),
+        Views(sides=(64, 80, 96), shift_mm=60, either_way_up=True),
+        locator_loss,
+        steps=12_000,
+    ),
+    "segmenter": Recipe(
+        Design(widths=(32, 64, 96, 128), outputs=len(Label), pixel_mm=1.5),
+        Views(sides=(96, 96, 112, 128), shift_mm=12, either_way_up=False),
+        overlap_loss,
+        steps=36_000,
+    ),
+}

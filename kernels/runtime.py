@@ -1,0 +1,35 @@
+"""Running a trained U-Net over a cine, on CPU or CUDA."""
+
+import torch
+from torch import Tensor
+
+from cohort.kernels.unet import Block, UNet
+from cohort.kernels.window import with_neighbours
+
+CPU_BATCH = 10  # More images than this overflow a core's cache.
+CUDA_BATCH = 256
+
+
+def fastest_precision(device: torch.device) -> str:
+    """bfloat16 where the hardware has it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if native else "float32"
+
+
+class Runner:
+    """A network made ready for inference. It takes the network over and changes it."""
+
+    def __init__(self, network: UNet, device: torch.device, precision: str) -> None:
+        self.design, self.device, self.dtype = network.design, device, getattr(torch, precision)
+        for block in [module for module in network.eval().modules() if isinstance(module, Block)]:
+            block.fold()
+        self.network = network.to(device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def scores(self, images: Tensor, index: int, step: int) -> Tensor:
+        """(frame, output, row, column) scores for one slice of standardised (slice, frame, row, column)."""
+        trio = [images[i].to(self.dtype) for i in with_neighbours(index, step, len(images))]
+        batches = torch.stack(trio, -1).movedim(-1, 1).split(CUDA_BATCH if images.is_cuda else CPU_BATCH)
+        return torch.cat([self.network(batch) for batch in batches])
