@@ -1,0 +1,1 @@
+"""Readers of scans, the Zarr store and the Parquet tables."""

@@ -1,0 +1,5 @@
+"""Faults of the call itself, as opposed to those of one visit."""
+
+
+class UsageError(ValueError):
+    """The arguments or the set-up are wrong, and no visit is to blame. The command line exits with 2."""

@@ -1,0 +1,53 @@
+"""What counts as a cine, and sizes past which input is refused before it is decoded."""
+
+import math
+
+from cohort.kernels.values import Cine, VisitError
+
+MOST_BYTES = 2 * 2**30
+MOST_FILES = 20_000
+MOST_VOXELS = 2**29
+MOST_SLICES, MOST_FRAMES, MOST_MATRIX = 64, 200, 1024
+LEAST_SLICES, LEAST_FRAMES, LEAST_MATRIX = 4, 2, 32
+PIXEL_RANGE_MM = (0.3, 4.0)
+SPACING_RANGE_MM = (2.0, 35.0)
+BEAT_RANGE_MS = (250.0, 2500.0)
+SPARSE_SPACING_MM = 15.0
+
+
+def refuse_above(limit: int, amount: int, what: str) -> None:
+    if amount > limit:
+        raise VisitError("over a size limit", f"{amount:,} {what}; the limit is {limit:,}")
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    """Refuse a (slice, frame, row, column) shape that is too large."""
+    refuse_above(MOST_SLICES, shape[0], "slices")
+    refuse_above(MOST_FRAMES, shape[1], "frames")
+    refuse_above(MOST_MATRIX, max(shape[2:]), "pixels a side")
+    refuse_above(MOST_VOXELS, math.prod(shape), "voxels")
+
+
+def check_stack(cine: Cine) -> list[str]:
+    """Refuse a short-axis stack that can't be measured; return doubts about one that can."""
+    slices, frames, *matrix = cine.pixels.shape
+    if frames < LEAST_FRAMES:
+        raise VisitError("not a cine", f"{frames} frame, and at least {LEAST_FRAMES} are needed")
+    if slices < LEAST_SLICES:
+        raise VisitError("too few slices", f"{slices}, and at least {LEAST_SLICES} are needed")
+    if min(matrix) < LEAST_MATRIX:
+        raise VisitError("image too small", f"{matrix[0]} x {matrix[1]} pixels")
+    spacings = [("pixels", size, PIXEL_RANGE_MM) for size in cine.pixel_mm]
+    for what, size, (low, high) in [*spacings, ("slices", cine.slice_spacing_mm, SPACING_RANGE_MM)]:
+        if not low <= size <= high:
+            raise VisitError(
+                "implausible spacing", f"{what} are {size:.3g} mm apart, not {low:g} to {high:g}"
+            )
+    if cine.slice_spacing_mm > SPARSE_SPACING_MM:
+        return [f"sparse stack: slices are {cine.slice_spacing_mm:.1f} mm apart, so the volumes are coarse"]
+    return []
+
+
+def heart_rate_bpm(beat_ms: float, frames: int) -> float | None:
+    """The rate, unless the beat is one that no heart has or the cine is ED and ES alone."""
+    return 60_000 / beat_ms if frames > 2 and BEAT_RANGE_MS[0] <= beat_ms <= BEAT_RANGE_MS[1] else None

@@ -1,0 +1,86 @@
+"""Where one visit's scans lie, and reading them."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from cohort.kernels.values import Scan, VisitError
+from cohort.storage import limits
+from cohort.storage.members import archive_members, folder_members, is_clutter
+
+Layout = Literal["archive", "folder", "loose files", "nifti"]
+OTHER_VISITS = (".zip", ".nii", ".nii.gz")
+
+
+def visit_name(subject_id: str, visit: int | None) -> str:
+    """What a visit's files and folders are called."""
+    return subject_id if visit is None else f"{subject_id}_{visit}"
+
+
+def as_text(text: str) -> str:
+    """File names that aren't UTF-8 keep their bytes as escapes, so that tables can hold them."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def files_under(folder: Path, recurse: bool = True) -> Iterator[Path]:
+    """Files that may be DICOM. Links to folders aren't followed inside a study."""
+    with os.scandir(folder) as entries:
+        listing = sorted((entry for entry in entries if not is_clutter(entry.name)), key=lambda e: e.name)
+    for entry in listing:
+        if entry.is_dir(follow_symlinks=False):
+            yield from files_under(Path(entry)) if recurse else ()
+        elif entry.is_file() and not entry.name.lower().endswith(OTHER_VISITS):
+            yield Path(entry)
+
+
+@dataclass(frozen=True)
+class Source:
+    """`fault` is set where the visit is known to be unreadable without opening it."""
+
+    subject_id: str
+    visit: int | None
+    layout: Layout
+    paths: tuple[Path, ...]
+    long_axes: tuple[Path, ...] = ()
+    fault: tuple[str, str] | None = None
+
+    @property
+    def name(self) -> str:
+        return visit_name(self.subject_id, self.visit)
+
+    @property
+    def location(self) -> str:
+        return as_text(str(self.paths[0]))
+
+    def files(self) -> list[Path]:
+        if self.layout in ("folder", "loose files"):
+            return list(files_under(self.paths[0], recurse=self.layout == "folder"))
+        return [*self.paths, *self.long_axes]
+
+    def fingerprint(self) -> tuple[int, str]:
+        """Bytes of short axis, and a hash that changes with any file's name, size or time."""
+        try:
+            stats = [(file, file.stat()) for file in self.files()]
+        except OSError:
+            return 0, ""  # Reading will meet the same fault, and report it.
+        listing = [(file.name, stat.st_size, stat.st_mtime_ns) for file, stat in stats]
+        size = sum(stat.st_size for file, stat in stats if file not in self.long_axes)
+        return size, hashlib.sha256(repr((listing, self.fault)).encode()).hexdigest()[:16]
+
+    def read(self) -> Scan:
+        # Imported here, so that listing a cohort doesn't wait for the decoders to load.
+        from cohort.storage import dicom, nifti
+
+        if self.fault:
+            raise VisitError(*self.fault)
+        if self.layout == "nifti":
+            scan = nifti.read_scan(self.paths, self.long_axes)
+        elif self.layout == "archive":
+            twin = (member for path in self.long_axes for member in archive_members(path))
+            scan = dicom.read_scan(archive_members(self.paths[0]), twin if self.long_axes else None)
+        else:
+            scan = dicom.read_scan(folder_members(self.paths[0], self.files()))
+        return replace(scan, doubts=(*scan.doubts, *limits.check_stack(scan.short_axis)))

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import cohort
+from tests.studies import phantom_slices, write_zip
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The real scans."""
+    if not os.environ.get("COHORT_DATA"):
+        pytest.skip("COHORT_DATA is not set")
+    return Path(os.environ["COHORT_DATA"])
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """(input, output) of a run on two phantoms and a broken archive. Copy them before changing them."""
+    root = tmp_path_factory.mktemp("finished")
+    for seed in (0, 1):
+        write_zip(root / "in" / f"900000{seed}_20209_2_0.zip", phantom_slices(seed))
+    (root / "in" / "9000002_20209_2_0.zip").write_bytes(b"PK\3\4 cut short")
+    cohort.run(root / "in", root / "out", progress=False)
+    return root / "in", root / "out"
