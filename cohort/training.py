@@ -1,0 +1,71 @@
+"""`cohort train`: from labelled scans to a weights file, resumably."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from cohort.devices import choose_device
+from cohort.kernels.recipes import RECIPES
+from cohort.kernels.values import Label, LabelledStack
+from cohort.learning.workshop import Workshop
+from cohort.phantom import Phantom
+from cohort.storage.errors import UsageError
+from cohort.storage.files import replacing
+from cohort.storage.pack import read_pack, write_pack
+
+PHANTOM_SEEDS = range(1000, 1004)  # The demo's phantoms count from 0, so they stay unseen.
+
+
+def phantom_stacks() -> list[LabelledStack]:
+    """A few phantoms, at ED and ES in turn, so that the network can measure the demo's."""
+    stacks = []
+    for seed in PHANTOM_SEEDS:
+        cine, masks = Phantom.random(seed).image(frames=2)
+        drawn, frame = np.ones((len(masks), len(Label)), bool), seed % 2
+        spacings = cine.pixel_mm, cine.slice_spacing_mm
+        stacks.append(
+            LabelledStack(cine.pixels[:, frame], masks[:, frame], *spacings, drawn, f"phantom{seed}")
+        )
+    return stacks
+
+
+def read_stacks(data: Path) -> list[LabelledStack]:
+    if data.suffix == ".npz" and data.is_file():
+        return read_pack(data)
+    from cohort.storage.labelled import training_stacks  # Training from a pack needs no image readers.
+
+    return training_stacks(data)
+
+
+def pack(data: str | os.PathLike[str], file: str | os.PathLike[str]) -> Path:
+    """Write the training scans under `data` as one small file of cropped slices, for `train`."""
+    if Path(file).suffix != ".npz":
+        raise UsageError(f"a pack's name ends in .npz, unlike {file}")
+    write_pack(Path(file), read_stacks(Path(data)))
+    return Path(file)
+
+
+def train(
+    model: str,
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    steps: int | None = None,
+    device: str = "auto",
+    progress: bool = True,
+) -> Path:
+    """Train the `locator` or the `segmenter`, and return the weights file written into `out`.
+
+    Called again with the same data and steps, an interrupted training goes on from its checkpoint.
+    """
+    if model not in RECIPES:
+        raise UsageError(f"no model is called {model!r}; choose from {', '.join(RECIPES)}")
+    if steps is not None and steps < 1:
+        raise UsageError("steps must be 1 or more")
+    stacks = read_stacks(Path(data)) + phantom_stacks()
+    workshop = Workshop(stacks, Path(out), choose_device(device), steps, progress)
+    content = workshop.unet(model, RECIPES[model], stacks).to_bytes()
+    with replacing(weights := Path(out) / f"{model}.safetensors") as draft:
+        draft.write_bytes(content)
+    return weights

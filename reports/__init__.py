@@ -1,0 +1,1 @@
+"""Reference ranges, agreement statistics, plots, the HTML report and the dashboard."""

@@ -1,0 +1,76 @@
+"""`cohort run` against the baseline, from zip to Parquet on the same cores. Exits 1 if a target is missed."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+from cohort.storage.store import Store
+from tests.benchmarks import baseline
+from tests.benchmarks.archives import write_archives
+
+COHORT = Path(sys.executable).with_name("cohort")
+
+
+def timed(*arguments):
+    """Seconds that the whole command took, and the most memory that any one of its processes held."""
+    start, peak_bytes = time.perf_counter(), 0
+    process = psutil.Popen([COHORT, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while True:
+        with suppress(psutil.TimeoutExpired):
+            assert process.wait(0.2) == 0
+            return time.perf_counter() - start, peak_bytes / 1e9
+        with suppress(psutil.Error, OSError, IndexError):
+            for each in (process, *process.children(recursive=True)):
+                status = Path(f"/proc/{each.pid}/status").read_text()
+                peak_bytes = max(peak_bytes, 1024 * int(status.split("VmHWM:")[1].split()[0]))
+
+
+def report(rows):
+    """Print (what, value, sign, target) rows, and return whether all are met."""
+    met = [value >= target if sign == ">=" else value <= target for _, value, sign, target in rows]
+    for (what, value, sign, target), is_met in zip(rows, met, strict=True):
+        print(f"{what:<52}{value:>9.2f}   target {sign} {target:<6}{'' if is_met else 'MISSED'}")
+    return all(met)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--visits", type=int, default=60)
+    parser.add_argument("--frames", type=int, default=50)
+    parser.add_argument("--matrix", type=int, nargs=2, default=(208, 198))
+    parser.add_argument("--pixel-mm", type=float, default=1.8)
+    parser.add_argument("--precision", default="auto")
+    options = parser.parse_args()
+    if "COHORT_DATA" not in os.environ:
+        parser.error("set COHORT_DATA to the folder that holds sunnybrook/studies")
+    shape = (options.frames, tuple(options.matrix), options.pixel_mm)
+    folder = Path("build/archives") / "-".join(map(str, (options.frames, *options.matrix, options.pixel_mm)))
+    write_archives(Path(os.environ["COHORT_DATA"]) / "sunnybrook/studies", folder, options.visits, *shape)
+    archives = sorted(folder.glob("*.zip"))[: options.visits]
+
+    baseline_s = baseline.seconds_per_visit(archives[:3])
+    with tempfile.TemporaryDirectory() as out:
+        run_s, peak_gb = timed("run", *archives, "-o", out, "--precision", options.precision)
+        records = list(Store.open(Path(out)).records())
+    assert all(record.has_values for record in records) and len(records) == len(archives)
+    stages = pd.DataFrame(record.core_seconds for record in records).fillna(0).mean()
+    print(f"\nCore-seconds a visit\n{stages.round(3).to_string()}\ntotal {stages.sum():.3f}\n")
+    print(f"Seconds a visit: baseline {baseline_s:.2f}, cohort {run_s / len(archives):.3f} with start-up\n")
+    rows = [
+        ("Throughput over the baseline's", baseline_s * len(archives) / run_s, ">=", 20),
+        ("Peak memory of a process, GB", peak_gb, "<=", 1.5),
+        ("cohort --help, s", min(timed("--help")[0] for _ in range(3)), "<=", 0.5),
+    ]
+    return 0 if report(rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

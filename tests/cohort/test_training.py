@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import cohort
+from cohort.kernels.augment import Batch
+from cohort.kernels.training import Trainer, overlap_loss
+from cohort.learning import workshop
+from cohort.method import SHIPPED
+from cohort.models import read_weights
+from cohort.phantom import Phantom
+from cohort.storage import nifti
+from cohort.storage.labelled import is_held_out, training_stacks
+from cohort.storage.pack import read_pack
+
+
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    """One subject, apex first, with labels in two of its four frames."""
+    folder = tmp_path_factory.mktemp("labelled") / "own"
+    folder.mkdir()
+    cine, masks = Phantom.random(5).image(4)
+    masks[:, 2:] = 0
+    for name, pixels in (("sa", cine.pixels), ("label_sa", masks)):
+        nifti.write_nifti(folder / f"{name}.nii.gz", replace(cine, pixels=pixels[::-1]))
+    return folder.parent
+
+
+def test_own_labels_are_turned_base_first_and_survive_packing(labelled, tmp_path):
+    masks = Phantom.random(5).image(4)[1]
+    stacks, packed = training_stacks(labelled), read_pack(cohort.pack(labelled, tmp_path / "slices.npz"))
+    np.testing.assert_array_equal([stack.masks for stack in stacks], masks[:, :2].swapaxes(0, 1))
+    assert [stack.masks.sum() for stack in packed] == [stack.masks.sum() for stack in stacks]
+
+
+def test_a_resumed_training_equals_an_unbroken_one(labelled, tmp_path, monkeypatch):
+    def interrupted(trainer):
+        if trainer.steps_done == 3:
+            raise KeyboardInterrupt
+        return step(trainer)
+
+    step, options = Trainer.step, {"steps": 5, "device": "cpu"}
+    monkeypatch.setattr(workshop, "CHECKPOINT_STEPS", 2)
+    unbroken = cohort.train("locator", labelled, tmp_path / "a", **options)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "step", interrupted)
+        cohort.train("locator", labelled, tmp_path / "b", **options)
+    with pytest.raises(cohort.UsageError, match="another number of steps"):
+        cohort.train("locator", labelled, tmp_path / "b", steps=6)
+    assert cohort.train("locator", labelled, tmp_path / "b", **options).read_bytes() == unbroken.read_bytes()
+    assert "own" in read_weights(unbroken).subjects
+
+
+def test_an_undrawn_structure_is_not_punished():
+    shares = torch.zeros(1, 4, 4, 4)
+    shares[:, 0] = 1
+    says_rv = torch.zeros(1, 4, 4, 4)
+    says_rv[:, 3] = 30
+    losses = [
+        overlap_loss(
+            says_rv, Batch(shares, shares, torch.tensor([[True, True, True, drawn]]), torch.zeros(1))
+        )
+        for drawn in (False, True)
+    ]
+    assert losses[0] < 1e-3 and losses[1] > 10
+
+
+def test_evaluate_scores_own_labels(labelled):
+    evaluation = cohort.evaluate(labelled)
+    assert evaluation.summary.loc["lv_dice", "mean"] > 0.9
+    assert evaluation.summary.loc["lv_edv_ml_absolute_error", "mean"] < 10
+
+
+@pytest.mark.parametrize("model", ["locator", "segmenter"])
+def test_shipped_weights_saw_no_validation_subject(model):
+    subjects = read_weights(SHIPPED / f"{model}.safetensors").subjects
+    assert "patient001" in subjects and not any(map(is_held_out, subjects))
+    assert is_held_out("patient005") and is_held_out("SC-HF-I-01")
