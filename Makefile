@@ -21,6 +21,7 @@ types: .venv/installed
 
 benchmark: .venv/installed
 	$(BIN)/python -m tests.benchmarks.throughput
+	$(BIN)/python -m tests.benchmarks.reports
 
 docs: .venv/installed
 	$(BIN)/python -c 'from cohort.storage.columns import reference; print(reference(), end="")' > docs/columns.md

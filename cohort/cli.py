@@ -1,64 +1,16 @@
-"""The command line. Each command is a thin call into the Python API."""
+"""The command line: its arguments, and what becomes of an error."""
 
 import argparse
 import sys
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
-import cohort
+from cohort import commands
 from cohort.method import DEVICES, MODELS, PRECISIONS
 from cohort.storage.errors import UsageError
 
+AddCommand = Callable[[Callable[..., int], str], argparse.ArgumentParser]
 INTERRUPTED = 130
-
-
-def demo(out: Path) -> int:
-    table = cohort.demo(out)
-    print("Synthetic phantoms, not people: each measured value beside the true one.\n")
-    print(table.to_string(float_format="{:.1f}".format))
-    print(f"\nThe tables are in {out / 'tables'}")
-    return 0
-
-
-def run(**options: Any) -> int:
-    outcome = cohort.run(**options)
-    examples = {why: path for path, why in reversed(outcome.skipped)}
-    for why, count in Counter(why for _, why in outcome.skipped).items():
-        print(f"Passed over {count}: {why}, such as {examples[why]}", file=sys.stderr)
-    print(f"Measured {outcome.measured} now. {options['out'] / 'tables'} holds:\n{outcome.tally}")
-    if not outcome.tally.counts:
-        print("cohort: found no zip archives, DICOM folders or sa.nii.gz files to measure", file=sys.stderr)
-    return 0 if outcome.tally.with_values else 1
-
-
-def status(out: Path) -> int:
-    print(cohort.status(out))
-    return 0
-
-
-def export(**options: Any) -> int:
-    print(f"Exported {cohort.export(**options)} visits")
-    return 0
-
-
-def train(**options: Any) -> int:
-    print(f"Wrote {cohort.train(**options)}")
-    return 0
-
-
-def pack(data: Path, out: Path) -> int:
-    print(f"Wrote {cohort.pack(data, out)}")
-    return 0
-
-
-def evaluate(out: Path | None, **options: Any) -> int:
-    evaluation = cohort.evaluate(**options)
-    print(evaluation)
-    if out:
-        evaluation.subjects.to_parquet(out)
-    return 0
 
 
 def add_device(command: argparse.ArgumentParser) -> None:
@@ -72,6 +24,7 @@ def add_run_options(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--workers", type=int, metavar="N", help="default: as many as cores and memory allow"
     )
+    command.add_argument("--no-impute", dest="impute", action="store_false", help="don't add missing slices")
     add_device(command)
     command.add_argument(
         "--precision", choices=PRECISIONS, default="auto", help="default: bfloat16 where the hardware has it"
@@ -79,35 +32,85 @@ def add_run_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--scheduler", metavar="ADDRESS", help="a running Dask scheduler to use")
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="cohort", description="Measure the hearts of a cohort from cine MR."
+def add_covariates(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--covariates",
+        type=Path,
+        metavar="FILE",
+        help="sex, age, height and weight: CSV, TSV, Excel or Parquet",
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(action: Callable[..., int], summary: str) -> argparse.ArgumentParser:
-        command = commands.add_parser(action.__name__, help=summary, description=summary)
-        command.set_defaults(action=action)
-        return command
 
-    command = add(demo, "measure a few synthetic hearts whose volumes are known")
+def ages(text: str) -> list[int]:
+    return [int(age) for age in text.split(",")]
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def add_measuring(add: AddCommand) -> None:
+    command = add(commands.demo, "measure a few synthetic hearts whose volumes are known")
     command.add_argument("-o", "--out", type=Path, default=Path("demo"), help="default: demo")
 
-    command = add(run, "measure every visit that OUT doesn't hold yet, and write the tables")
-    command.add_argument(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help="a folder, a zip or a NIfTI cine"
-    )
-    command.add_argument("-o", "--out", type=Path, required=True, help="the output folder")
+    command = add(commands.run, "measure every visit that OUT doesn't hold yet, and write the tables")
+    command.add_argument("inputs", nargs="+", metavar="INPUT", help="a folder, a zip or a NIfTI cine")
+    command.add_argument("-o", "--out", required=True, help="the output folder")
+    add_covariates(command)
+    command.add_argument("--exclude", type=Path, metavar="FILE", help="IDs to keep out of OUT, one a line")
+    command.add_argument("--dry-run", action="store_true", help="say what would be done, and write nothing")
     add_run_options(command)
 
-    add(status, "count visits by status and reason").add_argument("out", type=Path, metavar="OUT")
+    add(commands.status, "count visits by status and reason").add_argument("out", metavar="OUT")
 
-    command = add(export, "write masks or images as NIfTI")
-    command.add_argument("out", type=Path, metavar="OUT")
+    command = add(commands.export, "write masks or images as NIfTI, meshes, or the tables as CSV")
+    command.add_argument("out", metavar="OUT")
     command.add_argument("--masks", type=Path, metavar="DIR", help="write DIR/<visit>/seg_sa.nii.gz")
     command.add_argument("--images", type=Path, metavar="DIR", help="write DIR/<visit>/sa.nii.gz")
+    command.add_argument("--meshes", type=Path, metavar="DIR", help="write the 3D meshes into DIR/<visit>/")
+    command.add_argument("--csv", type=Path, metavar="DIR", help="write DIR/<table>.csv")
 
-    command = add(train, "train a model on labelled scans; call it again to resume")
+    command = add(commands.withdraw, "remove participants from OUT, and keep them out of later runs")
+    command.add_argument("out", metavar="OUT")
+    command.add_argument("ids_file", type=Path, metavar="IDS_FILE", help="one ID a line")
+
+
+def add_publishing(add: AddCommand) -> None:
+    command = add(commands.ranges, "reference ranges by sex and age, of a run or of any table of indices")
+    command.add_argument("source", metavar="OUT|TABLE")
+    add_covariates(command)
+    command.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="a .parquet or .csv to write, leaving OUT as it is"
+    )
+    command.add_argument(
+        "--by",
+        type=names,
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="further strata, such as centre",
+    )
+    command.add_argument("--where", metavar="CONDITION", help='a healthy subset: "bmi < 30 and smoker == 0"')
+    command.add_argument(
+        "--age-bands",
+        type=ages,
+        metavar="AGES",
+        help="40,60,80 gives 40-59 and 60-79; default: 45-54, 55-64, ...",
+    )
+
+    command = add(commands.report, "write OUT/report.html, which holds no individual's data, and its figures")
+    command.add_argument("out", metavar="OUT")
+
+    command = add(commands.compare, "bias, limits of agreement and more, between two tables of indices")
+    command.add_argument("first", metavar="TABLE", help="the reference: a table or an OUT")
+    command.add_argument("second", metavar="TABLE")
+    command.add_argument(
+        "-o", "--output", type=Path, default=Path("comparison"), metavar="DIR", help="default: comparison"
+    )
+
+
+def add_learning(add: AddCommand) -> None:
+    command = add(commands.train, "train a model on labelled scans; call it again to resume")
     command.add_argument("model", choices=MODELS)
     command.add_argument(
         "data", type=Path, metavar="DATA", help="labelled scans, or a file from `cohort pack`"
@@ -116,15 +119,30 @@ def build_parser() -> argparse.ArgumentParser:
     command.add_argument("--steps", type=int, metavar="N", help="default: as many as the shipped model had")
     add_device(command)
 
-    command = add(pack, "crop labelled scans into one small file to train from on another machine")
+    command = add(commands.pack, "crop labelled scans into one small file to train from on another machine")
     command.add_argument("data", type=Path, metavar="DATA")
     command.add_argument("-o", "--out", type=Path, required=True, metavar="FILE.npz")
 
-    command = add(evaluate, "run on labelled scans, and report overlap and errors of the indices")
+    command = add(commands.evaluate, "run on labelled scans, and report overlap and errors of the indices")
     command.add_argument("data", type=Path, metavar="DATA")
     command.add_argument("-o", "--out", type=Path, metavar="FILE.parquet", help="write each subject's scores")
     command.add_argument("--include-seen", action="store_true", help="score training subjects too, marked")
     add_run_options(command)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cohort", description="Measure the hearts of a cohort from cine MR."
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(action: Callable[..., int], summary: str) -> argparse.ArgumentParser:
+        command = subparsers.add_parser(action.__name__, help=summary, description=summary)
+        command.set_defaults(action=action)
+        return command
+
+    for add_commands in (add_measuring, add_publishing, add_learning):
+        add_commands(add)
     return parser
 
 

@@ -1,22 +1,32 @@
 """From the tables to a paper: `cohort ranges`, `report` and `compare`, and the dashboard."""
 
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cohort.reports.disclosure import Shareable, shareable
 from cohort.reports.ranges import Ranges, compute_ranges
 from cohort.reports.selection import DECADES, Options
-from cohort.results import PathLike
 from cohort.storage.covariates import Covariates, read_covariates, save_covariates, saved_covariates
 from cohort.storage.csv_export import write_csv
 from cohort.storage.errors import UsageError
+from cohort.storage.files import PathLike, location
 from cohort.storage.frames import about_table, read_arrow, write_arrow
-from cohort.storage.index_tables import measured_in_store, measured_in_table
+from cohort.storage.index_tables import measured_in_store, measured_in_table, read_measured
 from cohort.storage.range_columns import RANGES, Z_SCORES
 from cohort.storage.reviews import forget_reviews
 from cohort.storage.store import Store
+
+if TYPE_CHECKING:  # Imported where used: every run ends in this module, and these are slow to load.
+    from cohort.reports.agreement import Comparison
+    from cohort.reports.dashboard.board import Dashboard
+
+REPORT = "report.html"
+STAMP = '<meta name="cohort-report"'
 
 
 def saved_options(store: Store) -> Options:
@@ -33,10 +43,34 @@ def ranges_of(store: Store, given: Covariates | None, options: Options) -> Range
     return compute_ranges(measured_in_store(store), [covariates] if covariates else [], options)
 
 
+def stamp_of(content: Shareable) -> str:
+    """The report's line that tells it from a user's own file, and whether it is up to date."""
+    return f'{STAMP} content="{version("cmr-cohort")} {content.digest()}">'
+
+
+def read_head(path: Path) -> str:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(1000)
+
+
+def draw_report(content: Shareable, path: Path) -> None:
+    from cohort.reports.report import write_report
+
+    write_report(content, path, stamp_of(content))
+
+
 def publish(store: Store, found: Ranges) -> None:
     """Write the tables into the locked store, and bring its report up to date if it has one."""
     for name, table in found.arrow.items():
         write_arrow(table, store.table_path(name))
+    path = store.root / REPORT
+    if (
+        path.exists()
+        and STAMP in (head := read_head(path))
+        and stamp_of(content := shareable(found)) not in head
+    ):
+        path.unlink()  # Better none than a stale one, should drawing be interrupted.
+        draw_report(content, path)
 
 
 def refresh(store: Store, covariates: Path | None = None) -> list[str]:
@@ -96,12 +130,12 @@ def ranges(
     Without `output`, a folder keeps the tables, covariates and options, and a table's ranges aren't written.
     """
     options = Options((by,) if isinstance(by, str) else tuple(by), where, tuple(age_bands or DECADES))
-    path, target = Path(source), Path(output) if output else None
+    path, target = location(source), location(output) if output else None
     if target and target.suffix.lower() not in (".parquet", ".csv"):
         raise UsageError(f"{target} must end in .parquet or .csv")
-    if target and target.resolve() in (path.resolve(), covariates and Path(covariates).resolve()):
+    if target and target.resolve() in (path.resolve(), covariates and location(covariates).resolve()):
         raise UsageError(f"{target} is both input and output: choose another name")
-    given = read_covariates(Path(covariates)) if covariates else None
+    given = read_covariates(location(covariates)) if covariates else None
     if not path.is_dir():
         found = compute_ranges(measured_in_table(path, True), [given] if given else [], options)
     elif target:
@@ -115,3 +149,41 @@ def ranges(
     if target:
         write_beside(found, target)
     return found
+
+
+def report(out: PathLike) -> Path:
+    """Bring the ranges up to date, and write `out/report.html` with its figures in `out/report_figures`."""
+    with (store := Store.open(out)).locked():
+        found = ranges_of(store, None, saved_options(store))
+        (path := store.root / REPORT).unlink(missing_ok=True)
+        publish(store, found)
+        draw_report(shareable(found), path)
+    return path
+
+
+def compare(first: PathLike, second: PathLike, *, output: PathLike | None = None) -> "Comparison":
+    """Agreement of two tables or output folders. `output` is a folder for the page, the CSV and the figures."""
+    from cohort.reports.agreement import compare_visits
+
+    paths = location(first), location(second)
+    one, other = (read_measured(path, with_covariates=False) for path in paths)
+    comparison = compare_visits(one.visits, other.visits)
+    comparison.messages[:0] = one.messages + other.messages
+    if output:
+        from cohort.reports.agreement_page import write_comparison
+
+        write_comparison(comparison, (str(first), str(second)), location(output))
+    return comparison
+
+
+def dashboard(out: PathLike) -> "Dashboard":
+    """In Jupyter: watch a run that was started anywhere, and review its visits. See docs/dashboard.md."""
+    from cohort.reports.dashboard.board import Dashboard
+
+    store = Store.open(out)
+
+    def update_ranges() -> str:
+        with store.locked():
+            return ". ".join(["The ranges are up to date", *refresh(store)])
+
+    return Dashboard(store, update_ranges)

@@ -68,7 +68,7 @@ class Condition:
             case ast.Compare(left, ops, rights):
                 sides = list(map(self.operand, (left, *rights)))
                 return reduce(operator.and_, map(compare, sides, ops, sides[1:]))
-            case ast.Name():
+            case ast.Name() if self.operand(node).dropna().isin((0, 1)).all():
                 return pd.Series(self.operand(node).astype("boolean"))
         raise ValueError("not a comparison")
 

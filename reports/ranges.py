@@ -10,18 +10,17 @@ import pyarrow as pa
 
 from cohort.reports import selection
 from cohort.reports.centiles import curves_and_scores
+from cohort.reports.labels import UNITS
 from cohort.reports.limits import LEAST_TO_SHOW, LEAST_TO_TRUST, Values, all_limits, normal_limits
 from cohort.reports.selection import CELL, Options
-from cohort.storage.columns import REGIONAL_MEASURES
 from cohort.storage.covariates import Covariates, attach
 from cohort.storage.frames import as_arrow
 from cohort.storage.index_tables import IMPUTED, Measured
-from cohort.storage.range_columns import MEASURES, RANGE_TABLES, RANGES
+from cohort.storage.range_columns import RANGE_TABLES, RANGES
 from cohort.storage.segments import segment_values
 from cohort.storage.sheets import KEY
 
 SKEWED_ABOVE = 0.4  # Here the normal limits already leave about 1.5% below and 3.5% above.
-UNITS = {column.name: column.unit for column in (*MEASURES.values(), *REGIONAL_MEASURES)}
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,9 @@ def by_cell(
     measures, matrix = values.columns.to_frame(index=False), values.to_numpy().T
     groups = cells.reset_index(drop=True).groupby(CELL, observed=True)
     parts = [
-        measures.assign(**dict(zip(CELL, cell, strict=True)), **statistics(matrix[:, members.index]))
+        measures.assign(
+            **dict(zip(CELL, map(str, cell), strict=True)), **statistics(matrix[:, members.index])
+        )
         for cell, members in groups
     ]
     table = pd.concat(parts or [measures[:0].assign(**dict.fromkeys(CELL, ""), **statistics(matrix[:0]))])
@@ -76,7 +77,7 @@ def is_skewed(table: pd.DataFrame, keys: list[str]) -> pd.Series:
     weighted = pd.DataFrame({"n": n, "raw": n * table["skew"], "log": n * table["log_skew"]})
     sums = weighted.groupby([table[key] for key in keys]).transform("sum")
     raw, log = sums["raw"] / sums["n"], sums["log"] / sums["n"]
-    return (raw > SKEWED_ABOVE) & (raw > 2 * np.sqrt(6 / sums["n"])) & (log.abs() < raw)
+    return (raw > SKEWED_ABOVE) & (raw > 2 * (6 / sums["n"]) ** 0.5) & (log.abs() < raw)
 
 
 def limits_table(values: pd.DataFrame, cells: pd.DataFrame, options: Options) -> pd.DataFrame:

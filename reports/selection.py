@@ -1,6 +1,7 @@
 """Who counts towards the ranges, in which cell, and with which values."""
 
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -74,9 +75,7 @@ def cells_of(people: pd.DataFrame, options: Options) -> pd.DataFrame:
     age_group = pd.cut(people["age_years"], list(options.age_bands), right=False, labels=labels)
     columns = strata_columns(people, options.by)
     parts = [f"{name}=" + columns[name] for name in columns]
-    stratum = pd.Series("all", people.index, "string")
-    if parts:
-        stratum = parts[0].str.cat(parts[1:], sep=", ") if parts[1:] else parts[0]
+    stratum = reduce(lambda a, b: a + ", " + b, parts or [pd.Series("all", people.index, "string")])
     if stratum.nunique() > MOST_STRATA:
         raise UsageError(f"--by makes {stratum.nunique():,} strata, and the limit is {MOST_STRATA}")
     cells = {"stratum": stratum, "sex": people["sex"], "age_group": age_group}
@@ -103,6 +102,11 @@ def is_later(visits: pd.DataFrame) -> pd.Series:
     return in_order["subject_id"].duplicated().reindex(visits.index, fill_value=False)
 
 
+def first_causes(reasons: pd.Series) -> pd.Series:
+    """Up to the colon: what follows can name a file, and so a person."""
+    return reasons.astype("string").str.replace(r"(?s)[:;].*", "", regex=True).fillna("not given")
+
+
 def select(
     visits: pd.DataFrame, people: pd.DataFrame, cells: pd.DataFrame, options: Options
 ) -> tuple[pd.Series, pd.DataFrame]:
@@ -121,9 +125,8 @@ def select(
     for step, applies in steps.items():
         leaving, kept = kept & applies, kept & ~applies
         if step in ("Failed", "Flagged") and leaving.any():
-            # What follows the colon can name a file, and so a person.
-            causes = visits["reason"][leaving].astype("string").str.replace(r"(?s)[:;].*", "", regex=True)
-            flow += [(step, str(cause), n) for cause, n in causes.fillna("not given").value_counts().items()]
+            causes = first_causes(visits["reason"][leaving]).value_counts()
+            flow += [(step, str(cause), count) for cause, count in causes.items()]
         else:
             flow.append((step, None, int(leaving.sum())))
     flow.append((INCLUDED, None, int(kept.sum())))

@@ -58,7 +58,7 @@ class Field:
 
 def recognise(header: str) -> Field | None:
     if match := BIOBANK_HEADER.fullmatch(header):
-        number, instance = int(match[1]), match[2] and int(match[2])
+        number, instance = int(match[1]), int(match[2]) if match[2] else None
         if number == ETHNICITY_FIELD and not instance:
             return Field(header, "ethnicity", None)
         name = BIOBANK_FIELDS.get(number)
@@ -70,7 +70,7 @@ def recognise(header: str) -> Field | None:
         for rank, spelling in enumerate(spellings):
             for unit in ("", *units):
                 if plain(match[1]) in (spelling + unit, f"{spelling}in{unit}" if unit else None):
-                    return Field(header, name, match[2] and int(match[2]), rank, unit)
+                    return Field(header, name, int(match[2]) if match[2] else None, rank, unit)
     return None
 
 

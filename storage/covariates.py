@@ -1,8 +1,9 @@
 """Covariates: reading a user's file, keeping it in OUT and matching it to visits."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from cohort.storage.id_lists import some
 from cohort.storage.sheets import KEY, Sheet, read_sheet
 from cohort.storage.store import Store
 
-BASICS = {"sex": "string", **dict.fromkeys(QUANTITIES, "float64")}
+BASICS: dict[str, Any] = {"sex": "string", **dict.fromkeys(QUANTITIES, "float64")}
 SAVED = "covariates"
 
 
@@ -21,7 +22,7 @@ class Covariates:
     """A row with a null `visit` holds for all of a person's visits; a visit's own row comes first."""
 
     table: pd.DataFrame
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
 
 def covariates_in(sheet: Sheet) -> Covariates:
@@ -64,7 +65,7 @@ def save_covariates(store: Store, covariates: Covariates, without: Iterable[str]
 
 def saved_covariates(store: Store) -> Covariates | None:
     path = store.table_path(SAVED)
-    return Covariates(read_frame(path)) if path.exists() else None
+    return Covariates(read_frame(path), []) if path.exists() else None
 
 
 def matched(covariates: Covariates, visits: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:

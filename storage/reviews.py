@@ -1,7 +1,6 @@
 """Reviewers' decisions: a small file for each visit, so that they need no lock and outlive any run."""
 
 import json
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -24,7 +23,7 @@ def review_path(store: Store, subject_id: str, visit: int | None) -> Path:
     return store.root / "reviews" / f"{visit_name(subject_id, visit)}.json"
 
 
-def decide(store: Store, row: Mapping[str, Any], decision: Decision | None) -> None:
+def decide(store: Store, row: pd.Series, decision: Decision | None) -> None:
     """Record a decision on the row of indices that the reviewer saw. None takes it back."""
     subject_id, visit = row["subject_id"], None if pd.isna(row["visit"]) else int(row["visit"])
     if store.read_record(visit_name(subject_id, visit)) is None or subject_id in store.withdrawn():
@@ -67,9 +66,10 @@ def decisions(reviews: pd.DataFrame, visits: pd.DataFrame) -> pd.DataFrame:
     An acceptance lapses when the values or the doubts change. A rejection stands until it is taken back.
     """
     seen = visits[KEY].merge(reviews, how="left", on=KEY).set_axis(visits.index)
-    is_same = np.isclose(seen[REVIEWED], visits[REVIEWED].astype(float), SAME_WITHIN, equal_nan=True).all(1)
+    is_close = np.isclose(seen[REVIEWED], visits[REVIEWED].astype(float), SAME_WITHIN, equal_nan=True)
+    is_same = pd.DataFrame(is_close, visits.index).all(axis=1)
     has_same_doubts = without_numbers(seen["reason"]) == without_numbers(visits["reason"])
-    changed = seen["decision"].notna() & ~(is_same & (has_same_doubts | visits["reason"].isna())).astype(bool)
+    changed = seen["decision"].notna() & ~((has_same_doubts | visits["reason"].isna()) & is_same).astype(bool)
     decision = seen["decision"].fillna("")
     return pd.DataFrame(
         {"decision": decision.mask(changed & (decision == "accepted"), ""), "changed": changed}

@@ -20,7 +20,7 @@ def segment_values(path: Path, visits: pd.DataFrame) -> pd.DataFrame:
     """
     names = [column.name for column in REGIONAL_MEASURES]
     values = np.full((len(names), SEGMENTS, len(visits)), np.nan)
-    subject_ids = pd.Index(visits["subject_id"].to_numpy(object), object)
+    subject_ids = pd.Index(visits["subject_id"].astype(object))
     instances = np.append(visits["visit"].fillna(-1).to_numpy(int), -2)  # Row -1 matches no instance.
     with path.open("rb") as file:
         for batch in pq.ParquetFile(file).iter_batches(ROWS_A_BATCH):

@@ -112,7 +112,8 @@ def read_parquet(path: Path) -> pd.DataFrame:
     with path.open("rb") as file:
         source = pq.ParquetFile(file)
         flat = [field.name for field in source.schema_arrow if not pa.types.is_nested(field.type)]
-        return pd.DataFrame(source.read(flat).to_pandas(ignore_metadata=True))
+        cells = pd.DataFrame(source.read(flat).to_pandas())
+    return cells.reset_index(drop=not any(cells.index.names)).rename(columns=str)
 
 
 def read_cells(path: Path) -> pd.DataFrame:
@@ -128,6 +129,8 @@ def trimmed(values: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(values):
         return values
     text = values.astype("string").str.strip()
+    if text.str.contains("[^ -~]").any():  # Or one centre's name, with two spellings of é, makes two strata.
+        text = text.str.normalize("NFC")
     return text.mask(text.str.lower().isin(MISSING))
 
 
@@ -149,7 +152,7 @@ def cells_named(subject_ids: pd.Series, values: pd.Series, chosen: pd.Series) ->
 
 def visits_in(rows: pd.DataFrame, path: Path) -> pd.Series:
     """Takes the column out of `rows`."""
-    if (position := position_of(VISIT_HEADERS, list(rows))) is None:
+    if (position := position_of(VISIT_HEADERS, list(rows.columns))) is None:
         return pd.Series(pd.NA, rows.index, "Int32")
     numbers = as_numbers(cells := rows.pop(rows.columns[position]))
     if (wrong := cells.notna() & ~numbers.isin(range(1000))).any():
@@ -181,7 +184,7 @@ def read_sheet(path: Path) -> Sheet:
     columns = {name: trimmed(cells.iloc[:, i]) for i, name in enumerate(headers) if name and i != position}
     rows = pd.DataFrame(columns, cells.index)
     subject_ids = cells.iloc[:, position].astype("string").str.strip().fillna("")
-    is_nameless = subject_ids.isin(("", "NA"))
+    is_nameless = subject_ids.isin(("", "-", "NA"))
     if nameless := (is_nameless & rows.notna().any(axis=1)).sum():
         notes.append(f"{path.name}: passed over {nameless:,} row(s) without an ID")
     rows["subject_id"] = pd.array([clean_id(text, path) for text in subject_ids.tolist()], "string")

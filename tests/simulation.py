@@ -1,12 +1,18 @@
 """Output folders of simulated people, whose distributions are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from cohort.kernels.values import Derived, Imputed, Scan
+from cohort.phantom import Phantom
 from cohort.storage.biobank_writer import FIRST_ID
 from cohort.storage.columns import INDICES, REGIONAL
 from cohort.storage.frames import as_arrow, write_arrow
+from cohort.storage.records import Origin, Record
 from cohort.storage.store import Store
+from cohort.storage.visit_zarr import write_visit
 
 # A woman's mean at 60, what a man adds, what a year adds, and the SD.
 NORMAL = {
@@ -91,3 +97,31 @@ def write_out(root, frame, regional=None):
         write_arrow(as_arrow(rows, table, {"version": "0.1.0"}), store.table_path(table.name))
     frame.drop(columns=ours[2:]).to_csv(root / "covariates.csv", index=False)
     return store.root, root / "covariates.csv"
+
+
+def record_of(row):
+    """What a run would have kept of this row of `simulate`."""
+    values = {name: float(row[name]) for name in (*NORMAL, *LOG_NORMAL, "quality_score")}
+    reasons = [] if row["status"] == "ok" else [row["reason"]]
+    indices = {} if row["status"] == "failed" else values
+    return Record(
+        row["subject_id"], 2, Origin("", 0, ""), "simulated", row["status"], reasons, indices=indices
+    )
+
+
+def add_cine(out, row, frames=6, shape=(96, 96)):
+    """Give the row a record and a phantom's scans, in which the first slice of LV is imputed."""
+    store, record = Store.open(out), record_of(row)
+    cine, masks = Phantom.random(int(row["subject_id"])).image(frames, shape)
+    volumes = {
+        f"{name}_volume_ml": ((masks == n).sum((0, 2, 3)) * 0.0324).tolist()
+        for name, n in (("lv", 1), ("rv", 3))
+    }
+    regional = simulate_regional(row.to_frame().T).drop(columns=["subject_id", "visit"]).to_dict("list")
+    acquired = replace(cine, pixels=cine.pixels[2:], slice_mm=cine.slice_mm[2:])
+    imputed = Imputed(cine.pixels[1:2], masks[1:2], cine.slice_mm[1:2])
+    with store.publishing(record.name) as path:
+        write_visit(path, Scan(acquired), Derived(masks[2:], imputed), {})
+    rows = {"curves": {"frame": list(range(frames)), **volumes}, "regional": regional}
+    store.write_record(replace(record, rows=rows))
+    return record.name

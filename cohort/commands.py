@@ -1,0 +1,92 @@
+"""What each command does: a thin call into the Python API, a print-out and an exit status."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import cohort
+from cohort.storage.files import location
+
+
+def tell(messages: list[str]) -> None:
+    for message in messages:
+        print(f"Note: {message}", file=sys.stderr)
+
+
+def demo(out: Path) -> int:
+    table = cohort.demo(out)
+    print("Synthetic phantoms, not people: each measured value beside the true one.\n")
+    print(table.to_string(float_format="{:.1f}".format))
+    print(f"\nThe tables and ranges are in {out / 'tables'}, and the report is {out / 'report.html'}")
+    return 0
+
+
+def run(dry_run: bool, **options: Any) -> int:
+    if dry_run:
+        decisive = ("inputs", "out", "covariates", "exclude", "models", "precision", "impute")
+        print(cohort.dry_run(**{name: options[name] for name in decisive}))
+        return 0
+    outcome = cohort.run(**options)
+    examples = {why: path for path, why in reversed(outcome.skipped)}
+    for why, count in Counter(why for _, why in outcome.skipped).items():
+        print(f"Passed over {count}: {why}, such as {examples[why]}", file=sys.stderr)
+    tell(outcome.messages)
+    print(f"Measured {outcome.measured} now. {location(options['out']) / 'tables'} holds:\n{outcome.tally}")
+    if not outcome.tally.counts:
+        print("cohort: found no zip archives, DICOM folders or sa.nii.gz files to measure", file=sys.stderr)
+    return 0 if outcome.tally.with_values else 1
+
+
+def status(out: str) -> int:
+    print(cohort.status(out))
+    return 0
+
+
+def export(**options: Any) -> int:
+    print(f"Exported {cohort.export(**options)} visits")
+    return 0
+
+
+def withdraw(out: str, ids_file: Path) -> int:
+    print(f"Removed {cohort.withdraw(out, ids_file)} visits")
+    return 0
+
+
+def ranges(source: str, output: Path | None, **options: Any) -> int:
+    if not output and not location(source).is_dir():
+        output = Path("reference_ranges.parquet")
+    found = cohort.ranges(source, output=output, **options)
+    tell(found.messages)
+    print(f"{found}\nWrote {output or location(source) / 'tables' / 'reference_ranges.parquet'}")
+    return 0
+
+
+def report(out: str) -> int:
+    print(f"Wrote {cohort.report(out)}")
+    return 0
+
+
+def compare(output: Path, **tables: str) -> int:
+    comparison = cohort.compare(output=output, **tables)
+    tell(comparison.messages)
+    print(f"{comparison}\nDifferences are the second minus the first. Wrote {output / 'comparison.html'}")
+    return 0
+
+
+def train(**options: Any) -> int:
+    print(f"Wrote {cohort.train(**options)}")
+    return 0
+
+
+def pack(data: Path, out: Path) -> int:
+    print(f"Wrote {cohort.pack(data, out)}")
+    return 0
+
+
+def evaluate(out: Path | None, **options: Any) -> int:
+    evaluation = cohort.evaluate(**options)
+    print(evaluation)
+    if out:
+        evaluation.subjects.to_parquet(out)
+    return 0
