@@ -22,6 +22,8 @@ types: .venv/installed
 benchmark: .venv/installed
 	$(BIN)/python -m tests.benchmarks.throughput
 	$(BIN)/python -m tests.benchmarks.reports
+	$(BIN)/python -m tests.benchmarks.soak
+	$(BIN)/python -m tests.benchmarks.scale
 
 docs: .venv/installed
 	$(BIN)/python -c 'from cohort.storage.columns import reference; print(reference(), end="")' > docs/columns.md

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cohort.demonstration import demo as demo
     from cohort.evaluation import evaluate as evaluate
     from cohort.exporting import export as export
+    from cohort.gpu_check import check_gpu as check_gpu
     from cohort.publishing import compare as compare
     from cohort.publishing import dashboard as dashboard
     from cohort.publishing import ranges as ranges
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from cohort.results import open_visit as open_visit
     from cohort.results import read_table as read_table
     from cohort.results import status as status
+    from cohort.running import ingest as ingest
     from cohort.running import run as run
     from cohort.storage.errors import UsageError as UsageError
     from cohort.training import pack as pack
@@ -28,6 +30,8 @@ MODULES = {
     "UsageError": "storage.errors",
     "compare": "publishing",
     "dashboard": "publishing",
+    "check_gpu": "gpu_check",
+    "ingest": "running",
     "demo": "demonstration",
     "dry_run": "rehearsal",
     "evaluate": "evaluation",

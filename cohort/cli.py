@@ -1,12 +1,13 @@
 """The command line: its arguments, and what becomes of an error."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cohort import commands
-from cohort.method import DEVICES, MODELS, PRECISIONS
+from cohort.method import DEVICES, EVALUATION_PARTS, MODELS, PRECISIONS, VISIT_TIMEOUT_S
 from cohort.storage.errors import UsageError
 
 AddCommand = Callable[[Callable[..., int], str], argparse.ArgumentParser]
@@ -17,19 +18,53 @@ def add_device(command: argparse.ArgumentParser) -> None:
     command.add_argument("--device", choices=DEVICES, default="auto", help="default: CUDA if there is a GPU")
 
 
-def add_run_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--models", type=Path, metavar="DIR", help="weights to use instead of the shipped ones"
-    )
+def add_workers(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--workers", type=int, metavar="N", help="default: as many as cores and memory allow"
     )
-    command.add_argument("--no-impute", dest="impute", action="store_false", help="don't add missing slices")
-    add_device(command)
-    command.add_argument(
-        "--precision", choices=PRECISIONS, default="auto", help="default: bfloat16 where the hardware has it"
+
+
+def add_cluster(command: argparse.ArgumentParser) -> None:
+    add_workers(command)
+    add = command.add_argument
+    add("--scheduler", metavar="ADDRESS", help="a running Dask scheduler to use")
+    add(
+        "--slurm",
+        dest="slurm_jobs",
+        type=int,
+        metavar="JOBS",
+        help="submit Slurm jobs of --workers cores each",
     )
-    command.add_argument("--scheduler", metavar="ADDRESS", help="a running Dask scheduler to use")
+    add(
+        "--visit-timeout",
+        dest="visit_timeout_s",
+        type=float,
+        default=VISIT_TIMEOUT_S,
+        metavar="SECONDS",
+        help="default: %(default)g",
+    )
+
+
+def add_inputs(command: argparse.ArgumentParser, count: str = "+") -> None:
+    command.add_argument(
+        "inputs", nargs=count, metavar="INPUT", help="a folder, a zip, a NIfTI cine or a URL"
+    )
+
+
+def add_output(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-o", "--out", required=True, help="the output folder")
+    command.add_argument("--exclude", type=Path, metavar="FILE", help="IDs to keep out of OUT, one a line")
+
+
+def add_run_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--models", type=Path, metavar="DIR", help="weights to use instead of the shipped ones")
+    add(
+        "--no-impute", dest="impute", action="store_false", help="flag incomplete stacks; don't complete them"
+    )
+    add_device(command)
+    add("--precision", choices=PRECISIONS, default="auto", help="default: bfloat16 where the hardware has it")
+    add_cluster(command)
 
 
 def add_covariates(command: argparse.ArgumentParser) -> None:
@@ -54,12 +89,24 @@ def add_measuring(add: AddCommand) -> None:
     command.add_argument("-o", "--out", type=Path, default=Path("demo"), help="default: demo")
 
     command = add(commands.run, "measure every visit that OUT doesn't hold yet, and write the tables")
-    command.add_argument("inputs", nargs="+", metavar="INPUT", help="a folder, a zip or a NIfTI cine")
-    command.add_argument("-o", "--out", required=True, help="the output folder")
+    add_inputs(command, "*")
+    add_output(command)
     add_covariates(command)
-    command.add_argument("--exclude", type=Path, metavar="FILE", help="IDs to keep out of OUT, one a line")
     command.add_argument("--dry-run", action="store_true", help="say what would be done, and write nothing")
+    command.add_argument(
+        "--masks", metavar="DIR", help="measure DIR/<visit>/seg_sa.nii.gz instead of segmenting"
+    )
+    command.add_argument("--mask-labels", metavar="ORDER", help="for --masks, such as lv=1,myocardium=2,rv=3")
     add_run_options(command)
+
+    command = add(commands.ingest, "convert scans to Zarr without analysing them")
+    add_inputs(command)
+    add_output(command)
+    add_cluster(command)
+
+    command = add(commands.check_gpu, "compare a GPU's results with the CPU's, and time both")
+    add_inputs(command)
+    add_workers(command)
 
     add(commands.status, "count visits by status and reason").add_argument("out", metavar="OUT")
 
@@ -117,6 +164,9 @@ def add_learning(add: AddCommand) -> None:
     )
     command.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="where the weights go")
     command.add_argument("--steps", type=int, metavar="N", help="default: as many as the shipped model had")
+    command.add_argument(
+        "--fine-tune", action="store_true", help="start from the shipped locator or segmenter"
+    )
     add_device(command)
 
     command = add(commands.pack, "crop labelled scans into one small file to train from on another machine")
@@ -127,6 +177,9 @@ def add_learning(add: AddCommand) -> None:
     command.add_argument("data", type=Path, metavar="DATA")
     command.add_argument("-o", "--out", type=Path, metavar="FILE.parquet", help="write each subject's scores")
     command.add_argument("--include-seen", action="store_true", help="score training subjects too, marked")
+    command.add_argument(
+        "--parts", nargs="+", choices=EVALUATION_PARTS, default=EVALUATION_PARTS, help="default: all"
+    )
     add_run_options(command)
 
 
@@ -137,7 +190,7 @@ def build_parser() -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(action: Callable[..., int], summary: str) -> argparse.ArgumentParser:
-        command = subparsers.add_parser(action.__name__, help=summary, description=summary)
+        command = subparsers.add_parser(action.__name__.replace("_", "-"), help=summary, description=summary)
         command.set_defaults(action=action)
         return command
 
@@ -148,6 +201,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
+    # A job's time limit ends a run as tidily as Ctrl-C does.
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(options.pop("action")(**options))
     except (UsageError, OSError) as error:
@@ -156,3 +211,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("cohort: interrupted; the same command goes on from here", file=sys.stderr)
         return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

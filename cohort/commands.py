@@ -1,12 +1,14 @@
 """What each command does: a thin call into the Python API, a print-out and an exit status."""
 
 import sys
-from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cohort
 from cohort.storage.files import location
+
+if TYPE_CHECKING:
+    from cohort.running import Outcome
 
 
 def tell(messages: list[str]) -> None:
@@ -24,18 +26,42 @@ def demo(out: Path) -> int:
 
 def run(dry_run: bool, **options: Any) -> int:
     if dry_run:
-        decisive = ("inputs", "out", "covariates", "exclude", "models", "precision", "impute")
+        decisive = (
+            "inputs",
+            "out",
+            "covariates",
+            "exclude",
+            "models",
+            "precision",
+            "impute",
+            "masks",
+            "mask_labels",
+        )
         print(cohort.dry_run(**{name: options[name] for name in decisive}))
         return 0
     outcome = cohort.run(**options)
-    examples = {why: path for path, why in reversed(outcome.skipped)}
-    for why, count in Counter(why for _, why in outcome.skipped).items():
-        print(f"Passed over {count}: {why}, such as {examples[why]}", file=sys.stderr)
-    tell(outcome.messages)
-    print(f"Measured {outcome.measured} now. {location(options['out']) / 'tables'} holds:\n{outcome.tally}")
+    tell_of(outcome, f"Measured {outcome.measured} now. {location(options['out']) / 'tables'} holds:")
+    return 0 if outcome.tally.with_values else 1
+
+
+def ingest(**options: Any) -> int:
+    outcome = cohort.ingest(**options)
+    tell_of(outcome, f"Converted {outcome.measured} now. {options['out']} holds:")
+    return 0 if outcome.tally.with_values or outcome.tally.counts["ingested"] else 1
+
+
+def tell_of(outcome: "Outcome", heading: str) -> None:
+    from cohort.storage.discovery import skipped_lines
+
+    tell([*skipped_lines(outcome.skipped), *outcome.messages])
+    print(f"{heading}\n{outcome.tally}")
     if not outcome.tally.counts:
         print("cohort: found no zip archives, DICOM folders or sa.nii.gz files to measure", file=sys.stderr)
-    return 0 if outcome.tally.with_values else 1
+
+
+def check_gpu(**options: Any) -> int:
+    print(check := cohort.check_gpu(**options))
+    return 0 if check.agrees else 1
 
 
 def status(out: str) -> int:

@@ -1,8 +1,11 @@
 """`cohort export`."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from dask.system import CPU_COUNT
 from tqdm import tqdm
 
@@ -12,40 +15,90 @@ from cohort.storage.files import replacing
 from cohort.storage.nifti import write_nifti
 from cohort.storage.store import Store
 from cohort.storage.visit_zarr import StoredVisit
+from cohort.storage.vtk import write_series
 
 MOST_THREADS = 8
+STEMS = {"mask": "seg_sa", "image": "sa"}
+FILES = {
+    "mask": ("seg_sa.nii.gz", "seg_sa_completed.*"),
+    "image": ("sa.nii.gz", "sa_completed.*"),
+    "mesh": ("heart.pvd", "heart_[0-9][0-9][0-9].vtp"),
+}
+
+
+def write_stack(visit: StoredVisit, array: str, folder: Path) -> None:
+    """The acquired slices; and, under another name, all slices with a list of the synthetic ones."""
+    cine, stem = visit.cine(array), STEMS[array]
+    with replacing(folder / f"{stem}.nii.gz") as draft:
+        write_nifti(draft, cine)
+    if new_mm := visit.about["imputed_z_mm"]:
+        images, masks, is_imputed = visit.completed()
+        affine = cine.affine.copy()
+        affine[:, 3] += min(0, *new_mm) / cine.slice_spacing_mm * affine[:, 2]
+        synthetic = np.flatnonzero(is_imputed).tolist()
+        with replacing(folder / f"{stem}_completed.nii.gz") as draft:
+            whole = replace(cine, pixels=masks if array == "mask" else images, affine=affine)
+            write_nifti(draft, whole, f"synthetic slices: {synthetic}")
+        (folder / f"{stem}_completed.json").write_text(json.dumps({"synthetic_slices": synthetic}))
+
+
+def write_meshes(visit: StoredVisit, folder: Path) -> None:
+    from cohort.kernels.shape.fit import patient_mesh  # Loads torch.
+
+    if fit := visit.fit():
+        time_ms = visit.array("time_ms")
+        points, triangles, labels = patient_mesh(fit)
+        write_series(
+            folder, points, triangles, labels, np.arange(len(points)) if np.isnan(time_ms).any() else time_ms
+        )
+
+
+def remove_earlier(kind: str, folder: Path) -> None:
+    for path in [path for pattern in FILES[kind] for path in folder.glob(pattern)]:
+        path.unlink()
 
 
 def export(
-    out: PathLike, *, masks: PathLike | None = None, images: PathLike | None = None, progress: bool = True
+    out: PathLike,
+    *,
+    masks: PathLike | None = None,
+    images: PathLike | None = None,
+    meshes: PathLike | None = None,
+    csv: PathLike | None = None,
+    progress: bool = True,
 ) -> int:
-    """Write `<folder>/<subject_id>[_<visit>]/seg_sa.nii.gz` or `sa.nii.gz` for each visit with values.
-
-    Returns how many visits were written.
-    """
-    wanted = [("mask", masks, "seg_sa.nii.gz"), ("image", images, "sa.nii.gz")]
-    targets = [(array, Path(folder), file) for array, folder, file in wanted if folder is not None]
-    if not targets:
-        raise UsageError("nothing to export: give a folder for the masks, the images or both")
-    store = Store.open(Path(out))
+    """Write each visit with values into `<folder>/<subject_id>[_<visit>]/`, and return how many there are."""
+    wanted = {"mask": masks, "image": images, "mesh": meshes}
+    targets = {kind: Path(folder) for kind, folder in wanted.items() if folder is not None}
+    if not targets and csv is None:
+        raise UsageError("nothing to export: give a folder for at least one kind of file")
+    store = Store.open(out)
 
     def write(name: str) -> None:
-        visit = StoredVisit(store.zarr_path(name))
-        for array, folder, file in targets:
-            cine = visit.cine(array)
-            with replacing(folder / name / file) as draft:
-                write_nifti(draft, cine)
+        for kind, folder in targets.items():
+            visit = StoredVisit(store.zarr_path(name))
+            remove_earlier(kind, folder / name)
+            write_meshes(visit, folder / name) if kind == "mesh" else write_stack(visit, kind, folder / name)
 
     with store.locked():
-        method, names = store.about().get("method"), []
+        method, names, without_values = store.about().get("method"), list[str](), list[str]()
         for record in store.records():
-            if not record.has_values:
-                if masks is not None and record.stored:
-                    (Path(masks) / record.name / "seg_sa.nii.gz").unlink(missing_ok=True)
-            elif record.method == method:
-                names.append(record.name)
-            else:
+            if record.has_values and record.method != method:
                 raise UsageError(f"the last run on {out} didn't finish: run it again, then export")
+            if any(
+                Path(record.origin.location).parent == (folder / record.name).absolute()
+                for kind, folder in targets.items()
+                if kind == "image"
+            ):
+                raise UsageError(f"exporting images to {images} would overwrite the input of {record.name}")
+            (names if record.has_values else without_values).append(record.name)
+        for name in without_values:
+            for kind in targets.keys() - {"image"}:
+                remove_earlier(kind, targets[kind] / name)
+        if csv is not None:
+            from cohort.storage.csv_export import export_csv
+
+            export_csv(store, Path(csv))
         with ThreadPoolExecutor(min(CPU_COUNT, MOST_THREADS)) as pool:  # zlib releases the GIL.
             list(
                 tqdm(

@@ -1,61 +1,103 @@
 """The Dask graph: a task for each visit, a bounded number of them in flight."""
 
+import os
+import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from queue import SimpleQueue
 
-from distributed import Client, Future, KilledWorker, as_completed, get_worker
+from distributed import Client, Future, KilledWorker, get_worker
 
+from cohort.cluster import CPU, GPU, workers_with
 from cohort.jobs import Job
 from cohort.method import Settings
 from cohort.storage.records import Status
 from cohort.storage.store import Store
 
-MOST_IN_FLIGHT = 2048
-CRASH = "worker died: the visit ended its worker even when run alone, perhaps for lack of memory"
+IN_FLIGHT_PER_THREAD, LEAST_IN_FLIGHT = 4, 64
+RECOUNT_EVERY = 32
+TIMED_OUT = 124
 
-Task = Callable[[Job, Store, Settings], Status]
+
+@dataclass(frozen=True)
+class Context:
+    """What every task of a run shares. `offload` sends the segmenter's work to the GPU workers."""
+
+    store: Store
+    settings: Settings
+    timeout_s: float
+    offload: bool = False
 
 
-def on_worker(job: Job, store: Store, settings: Settings) -> Status:
+Task = Callable[[Job, Context], Status]
+
+
+def measure_task(job: Job, context: Context) -> Status:
     from cohort.task import measure_visit  # Here, so that only workers load torch.
 
     name = get_worker().name
-    return measure_visit(job, store, settings, name if isinstance(name, int) else 0)
+    return measure_visit(
+        job, context.store, context.settings, name if isinstance(name, int) else 0, context.offload
+    )
+
+
+def ingest_task(job: Job, context: Context) -> Status:
+    from cohort.keeping import ingest_visit
+
+    return ingest_visit(job, context.store)
+
+
+def guarded(task: Task, job: Job, context: Context) -> Status:
+    """A thread can't be stopped, so a visit that hangs ends its worker, and the nanny starts another."""
+    watchdog = threading.Timer(context.timeout_s, os._exit, [TIMED_OUT])
+    watchdog.start()
+    try:
+        return task(job, context)
+    finally:
+        watchdog.cancel()
 
 
 def run_jobs(
-    client: Client, jobs: Sequence[Job], store: Store, settings: Settings, task: Task = on_worker
+    client: Client, jobs: Sequence[Job], context: Context, task: Task = measure_task
 ) -> Iterator[Status]:
     """Yield each visit's status as it ends."""
-    in_flight: dict[Future[Status], Job] = {}
+    if context.settings.device != "cpu" and workers_with(client, GPU) and workers_with(client, CPU):
+        context = replace(context, offload=True)
+    ended: SimpleQueue[tuple[Job, Future[Status]]] = SimpleQueue()
 
     def submit(job: Job) -> "Future[Status]":
         # Bound in a partial, the arguments are hidden from Dask, which would search them for tasks.
-        future = client.submit(partial(task, job, store, settings), key=f"visit-{uuid.uuid4().hex}")
-        in_flight[future] = job
+        call, resources = partial(guarded, task, job, context), CPU if context.offload else None
+        future: Future[Status] = client.submit(call, key=f"visit-{uuid.uuid4().hex}", resources=resources)
         return future
 
-    waiting, suspects = iter(jobs), []
-    finishing = as_completed(
-        map(submit, islice(waiting, MOST_IN_FLIGHT)), loop=client.loop, with_results=True, raise_errors=False
-    )
-    for future, outcome in finishing:
-        job = in_flight.pop(future)
-        finishing.update(map(submit, islice(waiting, 1)))
-        if future.status == "finished":
-            yield outcome
-        elif isinstance(future.exception(), KilledWorker):
-            suspects.append(job)
-        else:
+    waiting, in_flight, suspects = iter(jobs), set[Future[Status]](), []
+    for done in range(len(jobs)):
+        if done % RECOUNT_EVERY == 0:
+            room = max(LEAST_IN_FLIGHT, IN_FLIGHT_PER_THREAD * sum(client.nthreads().values()))
+        for job in islice(waiting, max(0, room - len(in_flight))):
+            in_flight.add(future := submit(job))
+            future.add_done_callback(lambda future, job=job: ended.put((job, future)))
+        job, future = ended.get()
+        in_flight.remove(future)
+        try:
             yield future.result()
+        except KilledWorker:
+            suspects.append(job)
+        future.release()
 
     # A dying worker takes its queue with it. Only a visit that kills one by itself is to blame.
     for job in suspects:
-        try:
-            yield submit(job).result()
-        except KilledWorker:
-            store.write_record(replace(job.record, reasons=[CRASH], retry=True))
-            yield "failed"
+        yield alone(job, submit, context)
+
+
+def alone(job: Job, submit: Callable[[Job], "Future[Status]"], context: Context) -> Status:
+    try:
+        return submit(job).result()
+    except KilledWorker:
+        reason = f"worker died: run alone, it still crashed, ran out of memory or took over {context.timeout_s:g} s"
+        context.store.write_record(replace(job.record, reasons=[reason], retry=True))
+        return "failed"

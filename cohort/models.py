@@ -7,9 +7,15 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from cohort.devices import choose_device
+from cohort.kernels.coverage import EndModel
+from cohort.kernels.generator import Generator
+from cohort.kernels.heart import ENDS, End
+from cohort.kernels.impute import load_cascade
+from cohort.kernels.quality import Judge
 from cohort.kernels.runtime import Runner, fastest_precision
-from cohort.kernels.weights import Trained
-from cohort.method import Settings
+from cohort.kernels.shape.fit import ShapeKit
+from cohort.kernels.weights import Weights
+from cohort.method import MODELS, Settings, weights_path
 from cohort.storage.errors import UsageError
 
 
@@ -17,28 +23,38 @@ from cohort.storage.errors import UsageError
 class Models:
     locator: Runner
     segmenter: Runner
-    device: str
-    precision: str
+    ends: dict[End, EndModel]
+    cascade: tuple[Generator, ...]
+    shape: ShapeKit
+    judge: Judge
 
 
-def read_weights(path: Path) -> Trained:
+def read_weights(path: Path) -> Weights:
     try:
-        return Trained.from_bytes(path.read_bytes())
-    except (SafetensorError, KeyError, TypeError, RuntimeError) as error:
+        return Weights.from_bytes(path.read_bytes())
+    except (SafetensorError, KeyError) as error:
         raise UsageError(f"{path} is not a weights file from `cohort train`: {error}") from error
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def load_models(settings: Settings, method: str, worker_index: int = 0) -> Models:
     """`method` is what the client expects; a worker that would compute anything else refuses."""
     if settings.provenance()["method"] != method:
         raise UsageError("a worker has another release of cohort, or other weights, than this machine")
     device = choose_device(settings.device, worker_index)
     precision = fastest_precision(device) if settings.precision == "auto" else settings.precision
-    locator, segmenter = (
-        read_weights(settings.weights_path(model)).network for model in ("locator", "segmenter")
-    )
-    # The locator is cheap, and in float32 every machine frames the heart alike.
-    return Models(
-        Runner(locator, device, "float32"), Runner(segmenter, device, precision), device.type, precision
-    )
+    weights = {model: read_weights(weights_path(settings.models, model)) for model in MODELS}
+    try:
+        return Models(
+            # The small networks are cheap, and in float32 every machine decides alike.
+            locator=Runner(weights["locator"].unet(), device, "float32"),
+            segmenter=Runner(weights["segmenter"].unet(), device, precision),
+            ends={end: EndModel.from_weights(weights["coverage"], end) for end in ENDS},
+            cascade=load_cascade(weights["imputer"], device),
+            shape=ShapeKit.from_weights(weights["shape"]),
+            judge=Judge.from_weights(weights["quality"]),
+        )
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise UsageError(
+            f"a file in {settings.models} is not the model that it is named for: {error}"
+        ) from error

@@ -11,6 +11,16 @@ SLICE_SPACING_MM = 10.0
 PIXEL_MM = 1.8
 SYSTOLE_SHARE = 0.36
 SIGNAL = {Label.LV: 620.0, Label.MYOCARDIUM: 150.0, Label.RV: 560.0}
+# Columns, rows and slices in RAS, as a heart lies: seen from the apex, with the anterior wall at the top.
+HALF = np.sqrt(0.5)
+IN_CHEST = np.array(
+    [
+        [-HALF, 0.5 * HALF, -np.sqrt(0.375), 0],
+        [-HALF, -0.5 * HALF, np.sqrt(0.375), 0],
+        [0, -np.sqrt(0.75), -0.5, 0],
+        [0, 0, 0, 1],
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class Phantom:
     rv_angle_rad: float
     heart_rate_bpm: float
     seed: int
+    thick_sector_deg: float | None = None  # From mid-septum towards anterior.
 
     @classmethod
     def random(cls, seed: int) -> "Phantom":
@@ -38,23 +49,33 @@ class Phantom:
             seed=seed,
         )
 
-    def labels(self, contraction: float, depth_mm: Array, y_mm: Array, x_mm: Array) -> Array:
-        """Labels at points that broadcast together. Contraction is 0 at ED and 1 at ES."""
+    def axes_mm(self, contraction: float) -> tuple[float, float, float, float]:
+        """Radius and length of the cavity, then of the epicardium. Contraction is 0 at ED and 1 at ES."""
         remaining = 1 - self.ejection_fraction * contraction
         radius, length = self.radius_mm * remaining**0.44, self.length_mm * remaining**0.12
         # Muscle doesn't compress: the wall thickens to keep its volume.
         shell = (self.radius_mm + self.wall_mm) ** 2 * (self.length_mm + self.wall_mm)
         outer_length = length + self.wall_mm
         outer = np.sqrt((shell - self.radius_mm**2 * self.length_mm + radius**2 * length) / outer_length)
+        return radius, length, outer, outer_length
+
+    def labels(self, contraction: float, depth_mm: Array, y_mm: Array, x_mm: Array) -> Array:
+        """Labels at points that broadcast together."""
+        remaining = 1 - self.ejection_fraction * contraction
+        radius, length, outer, outer_length = self.axes_mm(contraction)
         along = x_mm * np.cos(self.rv_angle_rad) + y_mm * np.sin(self.rv_angle_rad)
         across = y_mm * np.cos(self.rv_angle_rad) - x_mm * np.sin(self.rv_angle_rad)
 
-        def inside(centre: float, reach: float, width: float, depth: float) -> Array:
+        def inside(centre: float, reach: float | Array, width: float | Array, depth: float) -> Array:
             distance = ((along - centre) / reach) ** 2 + (across / width) ** 2 + (depth_mm / depth) ** 2
             return np.asarray((distance < 1) & (depth_mm > 0))
 
         rv_reach, rv_width = 1.45 * self.radius_mm * remaining**0.4, 1.5 * self.radius_mm * remaining**0.2
-        regions = [inside(0, radius, radius, length), inside(0, outer, outer, outer_length)]
+        girth: float | Array = outer
+        if self.thick_sector_deg is not None:
+            apart = np.angle((along + 1j * across) * np.exp(-1j * np.radians(self.thick_sector_deg)))
+            girth = outer + 6 * np.exp(-((apart / 0.4) ** 2))
+        regions = [inside(0, radius, radius, length), inside(0, girth, girth, outer_length)]
         regions.append(inside(0.75 * outer, rv_reach, rv_width, 0.92 * length))
         return np.select(regions, [Label.LV, Label.MYOCARDIUM, Label.RV]).astype(np.uint8)
 
@@ -81,7 +102,7 @@ class Phantom:
             pixels,
             pixel_mm=(PIXEL_MM, PIXEL_MM),
             slice_mm=depth_mm - depth_mm[0],
-            affine=np.diag([-PIXEL_MM, -PIXEL_MM, SLICE_SPACING_MM, 1]),
+            affine=IN_CHEST * [PIXEL_MM, PIXEL_MM, SLICE_SPACING_MM, 1],
             time_ms=np.arange(frames) * 60_000 / self.heart_rate_bpm / frames,
             heart_rate_bpm=self.heart_rate_bpm,
         )

@@ -1,93 +1,138 @@
-"""`cohort run`."""
+"""`cohort run` and `cohort ingest`."""
 
-import os
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from cohort.jobs import Job, plan_jobs
-from cohort.method import Settings
-from cohort.results import PathLike, Tally, tally
+from cohort.jobs import Job, plan_ingest, plan_jobs
+from cohort.method import VISIT_TIMEOUT_S, Compute, Settings
+from cohort.results import Tally, tally
 from cohort.storage.discovery import discover
-from cohort.storage.errors import UsageError
+from cohort.storage.files import PathLike, location
+from cohort.storage.progress import reporting
 from cohort.storage.store import Store
+from cohort.withdrawal import remove_participants
+
+if TYPE_CHECKING:
+    from cohort.graph import Task
 
 LOG_INTERVAL_S = 30
+Inputs = PathLike | Sequence[PathLike]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`tally` covers the whole table; `measured` visits were done by this run; `skipped` is (path, why)."""
+    """`tally` covers all of OUT; `measured` visits were done by this call; `skipped` is (path, why)."""
 
     tally: Tally
     measured: int
     skipped: list[tuple[Path, str]]
+    messages: list[str]
+
+
+def excluded_ids(exclude: PathLike | None) -> list[str]:
+    if not exclude:
+        return []
+    from cohort.storage.id_lists import read_ids
+
+    return read_ids(Path(exclude))
 
 
 def run(
-    inputs: PathLike | Sequence[PathLike],
+    inputs: Inputs,
     out: PathLike,
     *,
+    covariates: PathLike | None = None,
+    exclude: PathLike | None = None,
     models: PathLike | None = None,
-    workers: int | None = None,
+    impute: bool = True,
+    masks: PathLike | None = None,
+    mask_labels: str | None = None,
     device: str = "auto",
     precision: str = "auto",
+    workers: int | None = None,
     scheduler: str | None = None,
+    slurm_jobs: int | None = None,
+    visit_timeout_s: float = VISIT_TIMEOUT_S,
     progress: bool = True,
 ) -> Outcome:
     """Measure every visit under `inputs` that `out` doesn't hold yet, and write `out/tables`.
 
     A script that calls this needs an `if __name__ == "__main__":` guard: workers import it.
     """
-    from cohort.storage.tables import write_tables
+    compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s)
+    settings = Settings.of(models, device, precision, impute, masks, mask_labels)
+    if covariates:
+        from cohort.storage.covariates import read_covariates
 
-    if workers is not None and (workers < 1 or scheduler):
-        raise UsageError(
-            "workers must be 1 or more, and can't be set for a scheduler that is already running"
-        )
-    settings = Settings(Path(models).absolute() if models else None, device, precision)
-    paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    if any(path.resolve() == Path(out).resolve() for path in paths):
-        raise UsageError(f"{out} is both input and output: choose another output folder")
-    found = discover(paths)
-    provenance = settings.provenance()
-    store = Store.create(Path(out))
+        read_covariates(Path(covariates))  # A bad file must stop the run now, not after a day's work.
+    excluded, found, provenance = (
+        excluded_ids(exclude),
+        discover(inputs, location(out)),
+        settings.provenance(),
+    )
+    store = Store.create(out) if inputs else Store.open(out)
     with store.locked():
-        jobs = plan_jobs(found.sources, store, provenance["method"])
-        if jobs:
-            measure(jobs, store, settings, workers, scheduler, progress)
+        remove_participants(store, excluded)
+        if jobs := plan_jobs(found.sources, store, provenance["method"], settings.masks):
+            from cohort.graph import (
+                measure_task,  # Here, so that a run with nothing to do doesn't wait for Dask.
+            )
+
+            work(jobs, measure_task, store, settings, compute, progress)
+        from cohort.publishing import refresh
+        from cohort.storage.tables import write_tables
+
         store.describe(provenance)
-        write_tables(store)
-        return Outcome(tally(store), len(jobs), found.skipped)
+        counted = Tally()
+        write_tables(store, map(counted.add, store.records()))
+        return Outcome(
+            counted, len(jobs), found.skipped, refresh(store, Path(covariates) if covariates else None)
+        )
 
 
-def measure(
-    jobs: list[Job],
-    store: Store,
-    settings: Settings,
-    workers: int | None,
-    scheduler: str | None,
-    progress: bool,
+def ingest(
+    inputs: Inputs,
+    out: PathLike,
+    *,
+    exclude: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    slurm_jobs: int | None = None,
+    visit_timeout_s: float = VISIT_TIMEOUT_S,
+    progress: bool = True,
+) -> Outcome:
+    """Convert new and changed visits to Zarr without analysing them. `run` then needs no other input."""
+    from cohort.graph import ingest_task
+
+    compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s)
+    excluded, found, store = excluded_ids(exclude), discover(inputs, location(out)), Store.create(out)
+    with store.locked():
+        remove_participants(store, excluded)
+        if jobs := plan_ingest(found.sources, store):
+            work(jobs, ingest_task, store, Settings(device="cpu"), compute, progress)
+        return Outcome(tally(store), len(jobs), found.skipped, [])
+
+
+def work(
+    jobs: list[Job], task: "Task", store: Store, settings: Settings, compute: Compute, progress: bool
 ) -> None:
-    # Imported here, so that a run with nothing to do doesn't wait for Dask.
-    from cohort.cluster import allowed_workers, local_client, remote_client
-    from cohort.graph import run_jobs
+    from cohort.cluster import connect
+    from cohort.graph import Context, run_jobs
 
-    counts: Counter[str] = Counter()
     interval_s = 0.2 if sys.stderr.isatty() else LOG_INTERVAL_S
     with (
-        remote_client(scheduler)
-        if scheduler
-        else local_client(min(len(jobs), workers or allowed_workers())) as client,
+        connect(compute, settings.device, len(jobs), store.staging) as client,
         tqdm(
             total=len(jobs), unit="visit", disable=not progress, mininterval=interval_s, smoothing=0.05
         ) as bar,
+        reporting(store, len(jobs), lambda: len(client.nthreads())) as counts,
     ):
-        for status in run_jobs(client, jobs, store, settings):
+        for status in run_jobs(client, jobs, Context(store, settings, compute.visit_timeout_s), task):
             counts[status] += 1
-            bar.set_postfix(counts, refresh=False)
+            bar.set_postfix(+counts, refresh=False)
             bar.update()

@@ -1,6 +1,8 @@
 """`cohort train`: from labelled scans to a weights file, resumably."""
 
 import os
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,15 @@ from cohort.devices import choose_device
 from cohort.kernels.recipes import RECIPES
 from cohort.kernels.values import Label, LabelledStack
 from cohort.learning.workshop import Workshop
+from cohort.method import MODELS, check_choice, weights_path
+from cohort.models import read_weights
 from cohort.phantom import Phantom
 from cohort.storage.errors import UsageError
 from cohort.storage.files import replacing
 from cohort.storage.pack import read_pack, write_pack
 
 PHANTOM_SEEDS = range(1000, 1004)  # The demo's phantoms count from 0, so they stay unseen.
+FINE_TUNING_STEPS = 3000
 
 
 def phantom_stacks() -> list[LabelledStack]:
@@ -52,20 +57,31 @@ def train(
     out: str | os.PathLike[str],
     *,
     steps: int | None = None,
+    fine_tune: bool = False,
     device: str = "auto",
     progress: bool = True,
 ) -> Path:
-    """Train the `locator` or the `segmenter`, and return the weights file written into `out`.
+    """Train one of the models, and return the weights file written into `out`.
 
     Called again with the same data and steps, an interrupted training goes on from its checkpoint.
     """
-    if model not in RECIPES:
-        raise UsageError(f"no model is called {model!r}; choose from {', '.join(RECIPES)}")
+    check_choice("model", model, MODELS)
+    if fine_tune and model not in RECIPES:
+        raise UsageError(f"only the {' and the '.join(RECIPES)} can be fine-tuned")
     if steps is not None and steps < 1:
         raise UsageError("steps must be 1 or more")
     stacks = read_stacks(Path(data)) + phantom_stacks()
     workshop = Workshop(stacks, Path(out), choose_device(device), steps, progress)
-    content = workshop.unet(model, RECIPES[model], stacks).to_bytes()
+    if fine_tune:
+        shipped = read_weights(weights_path(None, model))
+        trained = workshop.unet(
+            f"{model}-tuned", replace(RECIPES[model], steps=FINE_TUNING_STEPS), stacks, shipped
+        )
+    elif model in RECIPES:
+        trained = workshop.unet(model, RECIPES[model], stacks)
+    else:
+        # Imported by name, so that the networks train where scikit-learn isn't installed.
+        trained = getattr(import_module(f"cohort.learning.{model}"), f"train_{model}")(workshop)
     with replacing(weights := Path(out) / f"{model}.safetensors") as draft:
-        draft.write_bytes(content)
+        draft.write_bytes(trained.to_bytes())
     return weights

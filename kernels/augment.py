@@ -68,7 +68,14 @@ class Source:
         step = self.step * (2 if rng.random() < 0.1 else 1)
         trio = with_neighbours(index, step, len(self.images))
         trio = [index if rng.random() < LONE_SLICE_CHANCE else neighbour for neighbour in trio]
-        planes = torch.cat([self.images[trio], self.shares[index]])
+        return self.sample(torch.cat([self.images[trio], self.shares[index]]), offsets_mm)
+
+    def whole_slices(self, indices: list[int], offsets_mm: Tensor) -> Tensor:
+        """(slice, 4, row, column): each slice's image and label shares."""
+        planes = torch.cat([self.images[indices, None], self.shares[indices]], 1)
+        return self.sample(planes.flatten(0, 1), offsets_mm).unflatten(0, (len(indices), -1))
+
+    def sample(self, planes: Tensor, offsets_mm: Tensor) -> Tensor:
         half_mm = (np.array(planes.shape[1:]) - 1) * self.pixel_mm / 2
         grid = (offsets_mm + offsets_mm.new_tensor(self.centre_mm)) / offsets_mm.new_tensor(half_mm) - 1
         return functional.grid_sample(planes[None], grid.flip(-1)[None], align_corners=True)[0]
@@ -76,20 +83,28 @@ class Source:
 
 def smooth_noise(shape: tuple[int, int], knots: int, side: int, like: Tensor) -> Tensor:
     """(*shape, side, side) Gaussian fields that vary over side / knots pixels."""
-    spread = functional.interpolate(torch.eye(knots)[None, None], (side, knots), mode="bicubic")[0, 0].to(
-        like
-    )
+    spread: Tensor = functional.interpolate(torch.eye(knots)[None, None], (side, knots), mode="bicubic")[
+        0, 0
+    ].to(like)
     return spread @ torch.randn(*shape, knots, knots, device=like.device) @ spread.T
 
 
-def random_poses(count: int, side: int, pixel_mm: float, shift_mm: float, like: Tensor) -> Tensor:
+def random_poses(
+    count: int,
+    side: int,
+    pixel_mm: float,
+    shift_mm: float,
+    like: Tensor,
+    off_heart_chance: float = OFF_HEART_CHANCE,
+    zoom: float = 1.0,
+) -> Tensor:
     """(count, side, side, 2) offsets in mm: turned, mirrored, zoomed, stretched, warped and shifted."""
     angle = torch.rand(count) * 2 * math.pi
     turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(count, 2, 2)
-    scale = (torch.empty(count, 1).uniform_(-0.22, 0.28) + 0.05 * torch.randn(count, 2)).exp()
+    scale = (zoom * (torch.empty(count, 1).uniform_(-0.22, 0.28) + 0.05 * torch.randn(count, 2))).exp()
     scale[:, 0] *= torch.randint(2, (count,)) * 2 - 1
     shift = torch.empty(count, 2).uniform_(-shift_mm, shift_mm)
-    shift += 120 * torch.randn(count, 2) * (torch.rand(count, 1) < OFF_HEART_CHANCE)
+    shift += 120 * torch.randn(count, 2) * (torch.rand(count, 1) < off_heart_chance)
     axis = (torch.arange(side).to(like) - (side - 1) / 2) * pixel_mm
     grid = torch.stack(torch.meshgrid(axis, axis, indexing="ij"), -1)
     warp = smooth_noise((count, 2), 6, side, like).movedim(1, -1) * 3 * torch.rand(count, 1, 1, 1).to(like)

@@ -32,8 +32,9 @@ class Location:
         """Whether the source's own first slice is at the basal end."""
         return not self.orientation.reverses_slices
 
-    def window(self, design: Design) -> Window:
-        return window_over(self.low_mm - MARGIN_MM, self.high_mm + MARGIN_MM, design, LEAST_SIDE_MM)
+    def window(self, design: Design, wide: bool = False) -> Window:
+        margin_mm = MARGIN_MM * (2 if wide else 1)
+        return window_over(self.low_mm - margin_mm, self.high_mm + margin_mm, design, LEAST_SIDE_MM)
 
 
 def window_over(low_mm: Array, high_mm: Array, design: Design, least_side_mm: float = 0) -> Window:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cohort.kernels.values import Array
+from cohort.kernels.values import Array, Cine
 
 SLICE, ROW, COLUMN = 0, 2, 3
 
@@ -40,5 +40,18 @@ class Orientation:
         array = np.flip(array, self.flipped)
         return array.swapaxes(ROW, COLUMN) if self.transposed else array
 
+    def undo(self, array: Array) -> Array:
+        return np.flip(array.swapaxes(ROW, COLUMN) if self.transposed else array, self.flipped)
+
     def pixel_mm(self, pixel_mm: tuple[float, float]) -> tuple[float, float]:
         return (pixel_mm[1], pixel_mm[0]) if self.transposed else pixel_mm
+
+    def to_patient(self, cine: Cine) -> Array:
+        """(4, 4) from millimetres along the turned (column, row, slice) axes to the cine's RAS+ ones."""
+        steps_mm = (cine.pixel_mm[1], cine.pixel_mm[0], cine.slice_spacing_mm)
+        lasts = (cine.pixels.shape[COLUMN] - 1, cine.pixels.shape[ROW] - 1, cine.slice_mm[-1] / steps_mm[2])
+        to_index = np.diag([*(1 / np.array(steps_mm)), 1])
+        for place, axis in enumerate((COLUMN, ROW, SLICE)):
+            if axis in self.flipped:
+                to_index[place, [place, 3]] = -to_index[place, place], lasts[place]
+        return np.asarray(cine.affine @ (to_index[:, [1, 0, 2, 3]] if self.transposed else to_index))

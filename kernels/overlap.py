@@ -3,7 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
-from cohort.kernels.values import Array
+from cohort.kernels.values import Array, Label
+
+SURFACES = {"lv_endo": [Label.LV], "lv_epi": [Label.LV, Label.MYOCARDIUM], "rv_endo": [Label.RV]}
 
 
 def dice(first: Array, second: Array) -> float:
@@ -28,3 +30,12 @@ def contour_distances_mm(first: Array, second: Array, pixel_mm: tuple[float, flo
             distances.append(((there.mean() + back.mean()) / 2, max(there.max(), back.max())))
     mean, hausdorff = np.mean(distances, 0) if distances else (np.nan, np.nan)
     return float(mean), float(hausdorff)
+
+
+def surface_distances_mm(masks: Array, labels: Array, pixel_mm: tuple[float, float]) -> dict[str, float]:
+    """Mean contour distance of each surface, over the frames of (slice, frame, row, column) masks."""
+    distances = {}
+    for surface, inside in SURFACES.items():
+        pairs = zip(*(np.isin(stack, inside).swapaxes(0, 1) for stack in (masks, labels)), strict=True)
+        distances[surface] = float(np.nanmean([contour_distances_mm(a, b, pixel_mm)[0] for a, b in pairs]))
+    return distances

@@ -1,10 +1,13 @@
 """Rules that catch impossible results. The bounds are wide enough for any sick heart to pass."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from cohort.kernels.values import Array, Label
+from cohort.kernels.end_profile import ring_shape
+from cohort.kernels.heart import Heart
+from cohort.kernels.measure import global_indices
+from cohort.kernels.values import Label
 
 POSSIBLE = {
     "lv_edv_ml": (25, 800),
@@ -16,12 +19,12 @@ POSSIBLE = {
 LEAST_FRAMES_FOR_JUMPS = 15
 JUMP_SHARE_OF_EDV = 0.3
 SOLID_AREA_MM2 = 400.0
+CLOSED_SHARE = 0.75
 
 
-def implausibilities(
-    pixels: Array, areas_mm2: Array, volumes_ml: Array, indices: Mapping[str, float | None]
-) -> Iterator[str]:
-    """Reasons to doubt a visit, each starting with its cause."""
+def implausibilities(heart: Heart) -> Iterator[str]:
+    """Reasons to doubt a visit, each starting with its cause. Slices count from the base."""
+    pixels, areas_mm2, indices = heart.pixels, heart.areas_mm2, global_indices(heart.volumes_ml, None)
     for name, (low, high) in POSSIBLE.items():
         value = indices[name]
         if value is None:
@@ -33,14 +36,20 @@ def implausibilities(
     for index in range(max(0, reached[0] - 1), min(len(pixels), reached[-1] + 2)):
         sparse = pixels[index, :, ::4, ::4]
         if (sparse.min((1, 2)) == sparse.max((1, 2))).any():
-            yield f"blank image: slice {index}, in or next to the heart, shows nothing in some or all frames"
+            yield f"blank image: slice {index} from the base shows nothing in some or all frames"
 
     solid = areas_mm2[:, :, Label.LV] + areas_mm2[:, :, Label.MYOCARDIUM] > SOLID_AREA_MM2
     between = np.maximum.accumulate(solid) & np.maximum.accumulate(solid[::-1])[::-1]
     if (holes := np.argwhere(between & ~solid)).size:
-        yield f"broken ventricle: slice {holes[0, 0]} has no LV in frame {holes[0, 1]}, unlike those around"
+        yield f"broken ventricle: slice {holes[0, 0]} from the base lacks the LV in frame {holes[0, 1]}"
 
-    lv_ml = volumes_ml[:, Label.LV]
+    # The wall is open at the outflow tract and thin at the apex, so only the middle slices must be closed.
+    for frame in heart.phases:
+        middle = np.flatnonzero(areas_mm2[:, frame, Label.LV] > SOLID_AREA_MM2)[2:-2]
+        if opened := [index for index in middle if ring_shape(heart.masks[index, frame])[0] < CLOSED_SHARE]:
+            yield f"broken ring: the LV wall of slice {opened[0]} from the base is open in frame {frame}"
+
+    lv_ml = heart.lv_curve
     jumps = np.abs(np.diff(lv_ml))
     if len(lv_ml) >= LEAST_FRAMES_FOR_JUMPS and jumps.max() > JUMP_SHARE_OF_EDV * lv_ml.max():
         yield f"jump between frames: LV volume changes by {jumps.max():.0f} mL after frame {jumps.argmax()}"

@@ -24,6 +24,8 @@ class Runner:
 
     def __init__(self, network: UNet, device: torch.device, precision: str) -> None:
         self.design, self.device, self.dtype = network.design, device, getattr(torch, precision)
+        self.about = {"device": device.type, "precision": precision}
+        self.batch_size = CUDA_BATCH if device.type == "cuda" else CPU_BATCH
         for block in [module for module in network.eval().modules() if isinstance(module, Block)]:
             block.fold()
         self.network = network.to(device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -31,5 +33,11 @@ class Runner:
     def scores(self, images: Tensor, index: int, step: int) -> Tensor:
         """(frame, output, row, column) scores for one slice of standardised (slice, frame, row, column)."""
         trio = [images[i].to(self.dtype) for i in with_neighbours(index, step, len(images))]
-        batches = torch.stack(trio, -1).movedim(-1, 1).split(CUDA_BATCH if images.is_cuda else CPU_BATCH)
-        return torch.cat([self.network(batch) for batch in batches])
+        trios = torch.stack(trio, -1).movedim(-1, 1)
+        while True:
+            try:
+                return torch.cat([self.network(batch) for batch in trios.split(self.batch_size)])
+            except torch.OutOfMemoryError:
+                if self.batch_size == 1:
+                    raise
+                self.batch_size = max(1, min(self.batch_size, len(trios)) // 2)

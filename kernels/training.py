@@ -1,19 +1,20 @@
-"""The training loop that the locator and the segmenter share."""
+"""The training loop that the networks share, and its use for the two U-Nets."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cohort.kernels.augment import Batch, Source, Views, random_batch
 from cohort.kernels.runtime import fastest_precision
 from cohort.kernels.unet import Design, UNet
 from cohort.kernels.values import Array, Label, LabelledStack
 
-PEAK_RATE = 4e-3
+PEAK_RATE, FINE_TUNING_RATE = 4e-3, 5e-4
 WARM_UP_SHARE = 0.02
 WEIGHT_DECAY = 0.05
 PARTLY_DRAWN_WEIGHT = 0.5
@@ -51,59 +52,86 @@ def slice_weights(stack: LabelledStack) -> Array:
     return np.where(is_inner, 1.0, END_SLICE_WEIGHT) * min(1.0, stack.slice_spacing_mm / 8)
 
 
-class Trainer:
-    """Trains a step at a time. Each step seeds itself, so a resumed run equals an unbroken one."""
+def reduced_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, fastest_precision(device) != "float32")
 
-    def __init__(self, recipe: Recipe, stacks: Sequence[LabelledStack], device: torch.device) -> None:
-        torch.manual_seed(0)
-        self.recipe, self.device, self.steps_done = recipe, device, 0
-        self.network = UNet(recipe.design).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        sources = [Source(stack, recipe.design.pixel_mm, device) for stack in stacks]
-        self.slices = [(source, index) for source in sources for index in range(len(source.images))]
-        weights = np.concatenate([slice_weights(stack) for stack in stacks])
-        self.chances = weights / weights.sum()
-        # Muon takes matrices only, so it gets flat views of the inner convolutions' weights.
-        parameters = list(self.network.parameters())
+
+class Optimiser:
+    """Muon for a network's inner 2D convolutions, and AdamW for its other parameters."""
+
+    def __init__(self, network: nn.Module, peak_rate: float) -> None:
+        self.network, self.peak_rate = network, peak_rate
+        parameters = list(network.parameters())
         self.inner = [parameter for parameter in parameters[1:-2] if parameter.ndim == 4]
+        for parameter in (parameter for parameter in parameters if parameter.ndim == 4):
+            parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        # Muon takes matrices only, so it gets flat views of the weights.
         self.flat = [parameter.detach().movedim(1, -1).view(len(parameter), -1) for parameter in self.inner]
         others = [parameter for parameter in parameters if all(parameter is not p for p in self.inner)]
-        self.optimisers = [
+        self.parts = [
             torch.optim.Muon(self.flat, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
             torch.optim.AdamW(others, weight_decay=0.0, fused=True),
         ]
 
-    def step(self) -> float:
-        """Learn from one batch and return its loss."""
-        rng = np.random.default_rng(self.steps_done)
-        torch.manual_seed(self.steps_done)
-        picks = rng.choice(len(self.slices), self.recipe.batch_size, p=self.chances)
-        batch = random_batch(
-            [self.slices[i] for i in picks], self.recipe.views, self.recipe.design.pixel_mm, rng
-        )
-        with torch.autocast(self.device.type, torch.bfloat16, fastest_precision(self.device) != "float32"):
-            scores = self.network(batch.images.contiguous(memory_format=torch.channels_last))
-        loss = self.recipe.loss(scores.float().contiguous(), batch)
-        self.network.zero_grad()
-        loss.backward()
+    def step(self, progress: float) -> None:
         for flat, parameter in zip(self.flat, self.inner, strict=True):
             assert parameter.grad is not None
             flat.grad = parameter.grad.movedim(1, -1).reshape(flat.shape)
-        progress = (self.steps_done + 0.5) / self.recipe.steps
+        for part in self.parts:
+            part.param_groups[0]["lr"] = self.peak_rate * min(progress / WARM_UP_SHARE, 1 - progress)
+            part.step()
+        self.network.zero_grad()
+
+
+class Learner(ABC):
+    """Trains a step at a time. Each step seeds itself, so a resumed run equals an unbroken one."""
+
+    def __init__(self, steps: int, optimisers: Sequence[Optimiser]) -> None:
+        self.steps, self.steps_done, self.optimisers = steps, 0, optimisers
+
+    @abstractmethod
+    def learn(self, rng: np.random.Generator) -> Tensor:
+        """Draw a batch, leave its gradients in the networks and return its loss."""
+
+    def step(self) -> float:
+        torch.manual_seed(self.steps_done)
+        loss = self.learn(np.random.default_rng(self.steps_done))
         for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = PEAK_RATE * min(progress / WARM_UP_SHARE, 1 - progress)
-            optimiser.step()
+            optimiser.step((self.steps_done + 0.5) / self.steps)
         self.steps_done += 1
         return loss.item()
 
+    def stateful(self) -> list[Any]:
+        return [each for optimiser in self.optimisers for each in (optimiser.network, *optimiser.parts)]
+
     def state(self) -> dict[str, Any]:
-        return {
-            "steps_done": self.steps_done,
-            "network": self.network.state_dict(),
-            "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
-        }
+        return {"steps_done": self.steps_done, "parts": [each.state_dict() for each in self.stateful()]}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.steps_done = state["steps_done"]
-        self.network.load_state_dict(state["network"])
-        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(saved)
+        for each, saved in zip(self.stateful(), state["parts"], strict=True):
+            each.load_state_dict(saved)
+
+
+class Trainer(Learner):
+    """Trains the locator or the segmenter, from nothing or from `start`."""
+
+    def __init__(
+        self, recipe: Recipe, stacks: Sequence[LabelledStack], device: torch.device, start: UNet | None = None
+    ) -> None:
+        torch.manual_seed(0)
+        self.recipe, self.device, self.network = recipe, device, (start or UNet(recipe.design)).to(device)
+        super().__init__(recipe.steps, [Optimiser(self.network, FINE_TUNING_RATE if start else PEAK_RATE)])
+        sources = [Source(stack, self.network.design.pixel_mm, device) for stack in stacks]
+        self.slices = [(source, index) for source in sources for index in range(len(source.images))]
+        weights = np.concatenate([slice_weights(stack) for stack in stacks])
+        self.chances = weights / weights.sum()
+
+    def learn(self, rng: np.random.Generator) -> Tensor:
+        picks = [self.slices[i] for i in rng.choice(len(self.slices), self.recipe.batch_size, p=self.chances)]
+        batch = random_batch(picks, self.recipe.views, self.network.design.pixel_mm, rng)
+        with reduced_precision(self.device):
+            scores = self.network(batch.images.contiguous(memory_format=torch.channels_last))
+        loss = self.recipe.loss(scores.float().contiguous(), batch)
+        loss.backward()
+        return loss

@@ -1,8 +1,8 @@
 """The value types that every layer shares."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,12 +51,28 @@ class Cine:
     @property
     def slice_spacing_mm(self) -> float:
         """The usual distance from one slice to the next."""
-        return float(np.median(np.diff(self.slice_mm)))
+        return usual_gap_mm(self.slice_mm)
 
-    @property
-    def slab_mm(self) -> Array:
-        """(slice,) the depth of heart that each slice stands for: half-way to each neighbour."""
-        return np.asarray(np.gradient(self.slice_mm))
+
+def with_lost_slices(slice_mm: Array) -> Array:
+    """The positions, and others spread evenly over each gap that has room for more slices."""
+    gaps = np.diff(slice_mm)
+    counts = np.maximum(1, np.rint(gaps / usual_gap_mm(slice_mm))).astype(int)
+    runs = [
+        start + gap * np.arange(count) / count
+        for start, gap, count in zip(slice_mm, gaps, counts, strict=False)
+    ]
+    return np.concatenate([*runs, slice_mm[-1:]])
+
+
+def usual_gap_mm(slice_mm: Array) -> float:
+    return float(np.quantile(np.abs(np.diff(slice_mm)), 0.5, method="lower"))
+
+
+def slabs_mm(slice_mm: Array) -> Array:
+    """(slice,) the depth of heart that each slice stands for: half-way to each neighbour, lost or not."""
+    everywhere = with_lost_slices(slice_mm)
+    return np.asarray(np.gradient(everywhere)[np.isin(everywhere, slice_mm)])
 
 
 @dataclass(frozen=True)
@@ -97,7 +113,34 @@ class LabelledStack:
     pixel_mm: tuple[float, float]
     slice_spacing_mm: float
     drawn: Array
-    subject: str = field(default="", compare=False)
+    subject: str
 
-    def reversed(self) -> Self:
-        return replace(self, images=self.images[::-1], masks=self.masks[::-1], drawn=self.drawn[::-1])
+
+@dataclass(frozen=True)
+class Imputed:
+    """Synthetic slices on the acquired ones' grid. `slice_mm` places them among those."""
+
+    pixels: Array
+    masks: Array
+    slice_mm: Array
+
+
+@dataclass(frozen=True)
+class CompactFit:
+    """A beating mesh as `courses` (frame, component) times `shapes` (component, surface, ring, spoke, xyz).
+
+    to_patient: (4, 4) from the fit's millimetres to RAS+ ones.
+    """
+
+    shapes: Array
+    courses: Array
+    to_patient: Array
+
+
+@dataclass(frozen=True)
+class Derived:
+    """What is stored beside a scan once it is analysed. `masks` are of the acquired slices."""
+
+    masks: Array
+    imputed: Imputed | None = None
+    fit: CompactFit | None = None

@@ -1,34 +1,58 @@
-"""A trained U-Net as safetensors bytes that carry their own design."""
+"""Trained models as safetensors bytes that carry their own description. Nothing is pickled."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from cohort.kernels.unet import Design, UNet
+from cohort.kernels.values import Array
 
 ABOUT = "about"  # A tensor of JSON bytes: safetensors reads its own metadata from paths only.
 
 
-@dataclass(frozen=True)
-class Trained:
-    """A network, and the subjects whose labels it has seen."""
+def prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": torch.as_tensor(value) for name, value in values.items()}
 
-    network: UNet
+
+@dataclass(frozen=True)
+class Weights:
+    """Named tensors, the subjects whose labels went into them, and any settings or figures."""
+
+    tensors: dict[str, Tensor]
     subjects: tuple[str, ...]
+    about: dict[str, Any] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
-        about = json.dumps({"design": asdict(self.network.design), "subjects": self.subjects})
-        tensors = {name: value.cpu().contiguous() for name, value in self.network.state_dict().items()}
-        return safetensors.torch.save(
-            tensors | {ABOUT: torch.tensor(list(about.encode()), dtype=torch.uint8)}
-        )
+        about = json.dumps(self.about | {"subjects": self.subjects}).encode()
+        tensors = {name: value.cpu().contiguous().clone() for name, value in self.tensors.items()}
+        return safetensors.torch.save(tensors | {ABOUT: torch.tensor(list(about), dtype=torch.uint8)})
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Trained":
+    def from_bytes(cls, data: bytes) -> "Weights":
         tensors = safetensors.torch.load(data)
         about = json.loads(tensors.pop(ABOUT).numpy().tobytes())
-        network = UNet(Design(**about["design"] | {"widths": tuple(about["design"]["widths"])}))
-        network.load_state_dict(tensors)
-        return cls(network, tuple(about["subjects"]))
+        return cls(tensors, tuple(about.pop("subjects")), about)
+
+    def under(self, prefix: str) -> dict[str, Tensor]:
+        start = f"{prefix}."
+        return {
+            name.removeprefix(start): value for name, value in self.tensors.items() if name.startswith(start)
+        }
+
+    def arrays(self, prefix: str) -> dict[str, Array]:
+        return {name: value.numpy() for name, value in self.under(prefix).items()}
+
+    @classmethod
+    def of_unet(cls, network: UNet, subjects: tuple[str, ...]) -> "Weights":
+        return cls(network.state_dict(), subjects, {"design": asdict(network.design)})
+
+    def unet(self) -> UNet:
+        design = self.about["design"]
+        network = UNet(Design(**design | {"widths": tuple(design["widths"])}))
+        network.load_state_dict(self.tensors)
+        return network

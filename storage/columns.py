@@ -177,6 +177,8 @@ TABLES = {table.name: table for table in (INDICES, CURVES, REGIONAL)}
 
 def reference() -> str:
     """docs/columns.md, which `make docs` writes."""
+    from cohort.storage.range_columns import RANGE_TABLES  # It imports this module.
+
     lines = [
         "# Columns",
         "",
@@ -184,7 +186,7 @@ def reference() -> str:
         "carries its `unit` and `description` as metadata.",
         "`make docs` writes this page from `storage/columns.py`.",
     ]
-    for table in TABLES.values():
+    for table in (TABLES | RANGE_TABLES).values():
         lines += ["", f"## {table.name}.parquet", "", f"One row per {table.row}.", ""]
         lines += ["| Column | Type | Unit | Meaning |", "| --- | --- | --- | --- |"]
         lines += [f"| `{c.name}` | {c.type} | {c.unit} | {c.meaning} |" for c in table.columns]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from cohort.kernels.values import Array, Cine, Person, Scan, VisitError
+from cohort.kernels.values import Array, Cine, Person, Scan, VisitError, usual_gap_mm, with_lost_slices
 from cohort.storage import limits
 from cohort.storage.acquisitions import Acquisition, group_acquisitions
 from cohort.storage.dicom_images import Image, Plane, decode, read_images
@@ -15,7 +15,6 @@ from cohort.storage.planning import choose_long_axes, choose_stack, depths_mm
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SAME_AXIS_COSINE = np.cos(np.radians(5))
-LOST_SLICE_GAP = 1.5
 EVEN_GAP_MM = 0.5
 FEW_FRAMES_SHARE = 0.75
 RATE_SPREAD = 1.4
@@ -56,7 +55,9 @@ def assemble(stack: Sequence[Acquisition]) -> Cine:
         pixels[index, :, rows, columns] = np.flip(images.swapaxes(1, 2) if swapped else images, flips)
 
     depths = depths_mm(stack, reference.normal)
-    step_mm = np.median(np.diff(depths)) if len(stack) > 1 else stack[0].first.number("SliceThickness") or 1
+    step_mm = stack[0].first.number("SliceThickness") or 1
+    if len(stack) > 1:
+        step_mm = usual_gap_mm(depths) * np.sign(depths[1] - depths[0])
     down, across = np.array([reference.down, reference.across]) * np.array(reference.pixel_mm)[:, None]
     affine = np.eye(4)
     affine[:3] = np.transpose(
@@ -74,8 +75,8 @@ def findings(stack: Sequence[Acquisition], cine: Cine) -> tuple[list[str], list[
     """Notes and doubts on how regular the stack is."""
     notes, doubts = [], []
     gaps = np.diff(cine.slice_mm)
-    if gaps.max() > LOST_SLICE_GAP * cine.slice_spacing_mm:
-        doubts.append(f"lost slice: a gap of {gaps.max():.0f} mm was bridged from the slices on each side")
+    if len(with_lost_slices(cine.slice_mm)) > len(stack):
+        doubts.append(f"lost slice: the stack has a gap of {gaps.max():.0f} mm")
     elif np.ptp(gaps) > EVEN_GAP_MM:
         notes.append(f"slices are {gaps.min():.1f} to {gaps.max():.1f} mm apart; each counts by its own gaps")
     fewest, most = min(acquisition.frames for acquisition in stack), cine.pixels.shape[1]

@@ -1,16 +1,16 @@
 """Finding the visits in what a user points at."""
 
-import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cohort.storage.errors import UsageError
+from cohort.storage.files import PathLike, children, location
 from cohort.storage.members import is_clutter
 from cohort.storage.sources import Layout, Source, as_text
-from cohort.storage.store import MARKER
+from cohort.storage.store import MARKER, Store
 
 BIOBANK_ARCHIVE = re.compile(r"(?P<eid>\d+)_(?P<field>20\d{3})_(?P<instance>\d)_\d+\.zip", re.I | re.ASCII)
 SHORT_AXIS_FIELD, LONG_AXIS_FIELD = "20209", "20208"
@@ -81,10 +81,7 @@ class Search:
             return
         self.visited.add(folder.resolve())
         try:
-            with os.scandir(folder) as scan:
-                entries = sorted(
-                    (Path(entry), entry.is_dir()) for entry in scan if not is_clutter(entry.name)
-                )
+            entries = [entry for entry in children(folder) if not is_clutter(entry[0].name)]
         except OSError as error:
             fault = ("unreadable folder", as_text(str(error)))
             self.found.sources.append(replace(named(folder.name, "folder", folder), fault=fault))
@@ -156,11 +153,41 @@ def contested(source: Source, rivals: Sequence[str]) -> Source:
     return replace(source, fault=("more than one input for the visit", detail))
 
 
-def discover(inputs: Sequence[Path]) -> Found:
+def stored_sources(store: Store) -> list[Source]:
+    """Another output folder as input. What it couldn't read keeps its row."""
+    return [
+        Source(
+            record.subject_id,
+            record.visit,
+            "zarr",
+            (store.zarr_path(record.name),),
+            fault=None
+            if record.stored and record.origin.fingerprint
+            else ("not ingested", "; ".join(record.reasons)),
+        )
+        for record in store.records()
+    ]
+
+
+def discover(inputs: PathLike | Sequence[PathLike], out: Path | None = None) -> Found:
+    """`out` may be among the inputs once it is a store: its visits are taken up anyway."""
     search = Search()
-    for given in inputs:
-        path = Path(os.path.abspath(given))  # noqa: PTH100 - resolving a link would change the visit's name
-        if not path.exists():
+    for given in inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]:
+        if not (path := location(given)).exists():
             raise UsageError(f"{given} does not exist")
-        search.add_folder(path) if path.is_dir() else search.add_file(path)
+        is_out = out is not None and path.resolve() == out.resolve()
+        if not path.is_dir():
+            search.add_file(path)
+        elif (path / MARKER).exists():
+            search.found.sources += [] if is_out else stored_sources(Store.open(path))
+        elif is_out:
+            raise UsageError(f"{given} is both input and output: choose another output folder")
+        else:
+            search.add_folder(path)
     return search.settle()
+
+
+def skipped_lines(skipped: Sequence[tuple[Path, str]]) -> list[str]:
+    examples = {why: path for path, why in reversed(skipped)}
+    counts = Counter(why for _, why in skipped)
+    return [as_text(f"Passed over {count}: {why}, such as {examples[why]}") for why, count in counts.items()]

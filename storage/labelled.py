@@ -32,18 +32,28 @@ class Reference:
     cine: Cine
     masks: Array
     frames: list[int]
+    diagnosis: str | None = None
+
+    def base_first(self) -> "Reference":
+        """Turned so that the wider end of the ventricles comes first."""
+        areas = np.trim_zeros(np.count_nonzero(self.masks, axis=(2, 3)).max(1))
+        if areas[: len(areas) // 2].sum() >= areas[::-1][: len(areas) // 2].sum():
+            return self
+        affine = self.cine.affine.copy()
+        affine[:, 2], affine[:, 3] = -affine[:, 2], affine @ [0, 0, len(self.masks) - 1, 1]
+        return replace(
+            self,
+            cine=replace(self.cine, pixels=self.cine.pixels[::-1], affine=affine),
+            masks=self.masks[::-1],
+        )
 
     def stacks(self) -> Iterator[LabelledStack]:
-        """A stack for each frame, turned so that the wider end of the ventricles, the base, is first."""
-        areas = np.count_nonzero(self.masks, axis=(2, 3)).max(1)
-        areas = np.trim_zeros(areas)
-        base_first = areas[: len(areas) // 2].sum() >= areas[::-1][: len(areas) // 2].sum()
-        drawn = np.ones((len(self.masks), len(Label)), bool)
-        for images, masks in zip(self.cine.pixels.swapaxes(0, 1), self.masks.swapaxes(0, 1), strict=True):
-            stack = LabelledStack(
+        """A stack for each frame."""
+        turned, drawn = self.base_first(), np.ones((len(self.masks), len(Label)), bool)
+        for images, masks in zip(turned.cine.pixels.swapaxes(0, 1), turned.masks.swapaxes(0, 1), strict=True):
+            yield LabelledStack(
                 images, masks, self.cine.pixel_mm, self.cine.slice_spacing_mm, drawn, self.subject
             )
-            yield stack if base_first else stack.reversed()
 
 
 def labelled_folders(data: Path) -> list[Path]:
@@ -74,7 +84,11 @@ def read_acdc_labels(folder: Path) -> Reference:
     frames = list(range(len(paths)))
     if any(folder.glob("*_4d.nii.gz")):
         frames = [int(re.findall(r"_frame(\d+)", path.name)[-1]) - 1 for path in paths]
-    return Reference(folder.name, cine, ACDC_LABELS[read_masks(paths, cine)], frames)
+    about = folder / "Info.cfg"
+    group = re.search(r"Group: *(\w+)", about.read_text()) if about.exists() else None
+    return Reference(
+        folder.name, cine, ACDC_LABELS[read_masks(paths, cine)], frames, group[1] if group else None
+    )
 
 
 def read_own_labels(folder: Path) -> Reference:

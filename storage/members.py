@@ -1,5 +1,6 @@
 """The files of a zip archive or a folder, as bytes. Nothing is extracted, so their names decide no path."""
 
+import io
 import struct
 import zipfile
 import zlib
@@ -11,6 +12,7 @@ import deflate
 
 from cohort.kernels.values import VisitError
 from cohort.storage import limits
+from cohort.storage.files import is_remote
 
 LOCAL_HEADER = struct.Struct("<26xHH")  # Lengths of the name and the extra field: zip APPNOTE 4.3.7.
 ENCRYPTED_FLAG = 1
@@ -38,7 +40,9 @@ def inflate(archive: zipfile.ZipFile, file: BinaryIO, entry: zipfile.ZipInfo) ->
 
 
 def archive_members(path: Path) -> Iterator[Member]:
-    with path.open("rb") as file:
+    limits.refuse_above(limits.MOST_BYTES, path.stat().st_size, f"bytes in {path.name}")
+    # Members are read in many small steps, each a round trip to an object store.
+    with io.BytesIO(path.read_bytes()) if is_remote(path) else path.open("rb") as file:
         try:
             archive = zipfile.ZipFile(file)
             entries, size = archive.infolist(), path.stat().st_size

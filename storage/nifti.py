@@ -11,6 +11,7 @@ import numpy as np
 
 from cohort.kernels.values import Array, Cine, Scan, VisitError
 from cohort.storage import limits
+from cohort.storage.files import on_disk
 
 MM_PER_UNIT = {"meter": 1000.0, "mm": 1.0, "micron": 0.001, "unknown": 1.0}
 # ukbb_cardiac writes seconds and names no unit.
@@ -51,8 +52,8 @@ def geometry(image: nibabel.Nifti1Image) -> tuple[Array, list[str]]:
 
 def read_cine(path: Path) -> tuple[Cine, list[str]]:
     """One file of three or four dimensions, and doubts about it."""
-    with naming(path):
-        image = nibabel.load(path, mmap=False)
+    with naming(path), on_disk(path) as file:
+        image = nibabel.load(file, mmap=False)
         if not isinstance(image, nibabel.Nifti1Image) or image.ndim not in (3, 4):
             raise VisitError("not a cine", f"{path.name} is not an image of (x, y, slice, frame)")
         columns, rows, slices, frames = (*image.shape, 1)[:4]
@@ -102,8 +103,9 @@ def read_scan(short_axis: Sequence[Path], long_axes: Sequence[Path] = ()) -> Sca
     return Scan(cine, tuple(views), doubts=tuple(doubts))
 
 
-def write_nifti(path: Path, cine: Cine) -> None:
+def write_nifti(path: Path, cine: Cine, description: str = "") -> None:
     image = nibabel.Nifti1Image(cine.pixels.transpose(3, 2, 0, 1), cine.affine, dtype=cine.pixels.dtype)
+    image.header["descrip"] = description
     if cine.time_ms is None:
         image.header.set_xyzt_units("mm")
     else:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cohort.kernels.values import Array, VisitError
+from cohort.kernels.values import Array, VisitError, usual_gap_mm
 from cohort.storage import limits
 from cohort.storage.acquisitions import Acquisition
 
@@ -160,7 +160,7 @@ def pick_slices(choice: Choice, plan: Plan, reserves: Sequence[Acquisition]) -> 
     frames = Counter(acquisition.frames for acquisition in plan).most_common(1)[0][0]
     normal = plan[0].plane.normal
     depths = depths_mm([slot[0] for slot in slots(plan)], normal)
-    spacing = np.median(np.diff(depths))
+    spacing = usual_gap_mm(depths)
     fitting = [reserve for reserve in reserves if are_alike(plan[0], reserve) and reserve.frames == frames]
     for reserve, depth in zip(fitting, depths_mm(fitting, normal), strict=True):
         if abs(np.abs(depths - depth).min() - spacing) <= SAME_SLICE_MM:
@@ -182,7 +182,7 @@ def doubt_strays(choice: Choice, others: Sequence[Acquisition]) -> None:
     """A slice meant for the stack that can't join it is lost coverage, even at the stack's end."""
     normal = choice.stack[0].plane.normal
     depths = depths_mm(choice.stack, normal)
-    spacing = np.median(np.abs(np.diff(depths)))
+    spacing = usual_gap_mm(depths)
     series = {acquisition.first.series for acquisition in choice.stack}
     for other, depth in zip(others, depths_mm(others, normal), strict=True):
         tilt = angle_deg(other.plane.normal, normal)

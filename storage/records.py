@@ -6,7 +6,7 @@ from typing import Any, Literal
 from cohort.kernels.values import VisitError
 from cohort.storage.sources import as_text, visit_name
 
-Status = Literal["ok", "flagged", "failed"]
+Status = Literal["ok", "flagged", "failed", "ingested"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Record:
     reasons: list[str] = field(default_factory=list)
     stored: bool = False
     retry: bool = False
+    masks_fingerprint: str = ""
     indices: dict[str, Any] = field(default_factory=dict)
     rows: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     core_seconds: dict[str, float] = field(default_factory=dict)
@@ -46,7 +47,7 @@ class Record:
 
     @property
     def has_values(self) -> bool:
-        return self.status != "failed"
+        return self.status in ("ok", "flagged")
 
     @property
     def causes(self) -> set[str]:

@@ -1,7 +1,6 @@
 """Where one visit's scans lie, and reading them."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import Literal
 
 from cohort.kernels.values import Scan, VisitError
 from cohort.storage import limits
+from cohort.storage.files import children, is_remote
 from cohort.storage.members import archive_members, folder_members, is_clutter
 
-Layout = Literal["archive", "folder", "loose files", "nifti"]
+Layout = Literal["archive", "folder", "loose files", "nifti", "zarr"]
 OTHER_VISITS = (".zip", ".nii", ".nii.gz")
 
 
@@ -27,13 +27,13 @@ def as_text(text: str) -> str:
 
 def files_under(folder: Path, recurse: bool = True) -> Iterator[Path]:
     """Files that may be DICOM. Links to folders aren't followed inside a study."""
-    with os.scandir(folder) as entries:
-        listing = sorted((entry for entry in entries if not is_clutter(entry.name)), key=lambda e: e.name)
-    for entry in listing:
-        if entry.is_dir(follow_symlinks=False):
-            yield from files_under(Path(entry)) if recurse else ()
-        elif entry.is_file() and not entry.name.lower().endswith(OTHER_VISITS):
-            yield Path(entry)
+    for path, is_folder in children(folder):
+        if is_clutter(path.name):
+            continue
+        if is_folder:
+            yield from files_under(path) if recurse and (is_remote(path) or not path.is_symlink()) else ()
+        elif not path.name.lower().endswith(OTHER_VISITS) and (is_remote(path) or path.is_file()):
+            yield path
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Source:
         return as_text(str(self.paths[0]))
 
     def files(self) -> list[Path]:
+        if self.layout == "zarr":
+            return [self.paths[0].joinpath("image", "c", "0", "0", "0", "0")]
         if self.layout in ("folder", "loose files"):
             return list(files_under(self.paths[0], recurse=self.layout == "folder"))
         return [*self.paths, *self.long_axes]
@@ -66,16 +68,18 @@ class Source:
             stats = [(file, file.stat()) for file in self.files()]
         except OSError:
             return 0, ""  # Reading will meet the same fault, and report it.
-        listing = [(file.name, stat.st_size, stat.st_mtime_ns) for file, stat in stats]
+        listing = [(file.name, stat.st_size, stat.st_mtime) for file, stat in stats]
         size = sum(stat.st_size for file, stat in stats if file not in self.long_axes)
         return size, hashlib.sha256(repr((listing, self.fault)).encode()).hexdigest()[:16]
 
     def read(self) -> Scan:
         # Imported here, so that listing a cohort doesn't wait for the decoders to load.
-        from cohort.storage import dicom, nifti
+        from cohort.storage import dicom, nifti, visit_zarr
 
         if self.fault:
             raise VisitError(*self.fault)
+        if self.layout == "zarr":
+            return visit_zarr.StoredVisit(self.paths[0]).scan()
         if self.layout == "nifti":
             scan = nifti.read_scan(self.paths, self.long_axes)
         elif self.layout == "archive":

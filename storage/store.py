@@ -2,24 +2,28 @@
 
 import json
 import os
+import re
 import shutil
 import stat
+import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from cohort.storage.errors import UsageError
-from cohort.storage.files import replacing
+from cohort.storage.files import PathLike, children, is_remote, location, remove_tree, replacing, upload
+from cohort.storage.locks import sole_writer
 from cohort.storage.records import Origin, Record
 
 FORMAT_VERSION = 1
 MARKER = "cohort.json"
 RETIRED = ".retired"
+FOLDERS = ("visits", "records", "tables", ".staging")
+REMOTE_READS = 32
 
 
 def check_format(version: object, path: Path) -> None:
@@ -29,34 +33,48 @@ def check_format(version: object, path: Path) -> None:
         )
 
 
+def upload_over(draft: Path, target: Path) -> None:
+    """Objects can't be renamed. The root's metadata goes last, and old files only once the new are there."""
+    names = sorted(
+        (str(file.relative_to(draft)) for file in draft.rglob("*") if file.is_file()), key="zarr.json".__eq__
+    )
+    old = [path for path in target.rglob("*") if path.is_file()] if target.exists() else []
+    for name in names:
+        upload(draft / name, target / name)
+    for path in {*map(str, old)} - {str(target / name) for name in names}:
+        location(path).unlink()
+
+
 @dataclass(frozen=True)
 class Store:
     root: Path
 
     @classmethod
-    def open(cls, root: Path) -> "Store":
+    def open(cls, out: PathLike) -> "Store":
         """An existing output folder."""
-        store = cls(root.absolute())
+        store = cls(root := location(out))
         if not (root / MARKER).is_file():
             raise UsageError(f"{root} is not the output of `cohort run`: it has no {MARKER}")
         check_format(store.about()["format_version"], root)
         return store
 
     @classmethod
-    def create(cls, root: Path) -> "Store":
-        """Open `root`, making it if it is absent or holds none of the names that a store uses."""
-        if not (root / MARKER).exists():
+    def create(cls, out: PathLike) -> "Store":
+        """Open `out`, making it if it is absent or holds none of the names that a store uses."""
+        if not ((root := location(out)) / MARKER).exists():
             if root.is_file():
                 raise UsageError(f"{root} is a file, and the output must be a folder")
-            if taken := [
-                name for name in ("visits", "records", "tables", ".staging") if (root / name).exists()
-            ]:
+            if taken := [name for name in FOLDERS if (root / name).exists()]:
                 raise UsageError(
                     f"{root} holds `{taken[0]}`, which cohort didn't write: choose another folder"
                 )
-            root.mkdir(parents=True, exist_ok=True)
-            if not any(root.iterdir()) and root.stat().st_uid == os.getuid():
-                root.chmod(root.stat().st_mode & ~stat.S_IRWXO)
+            if not is_remote(root):
+                root.mkdir(parents=True, exist_ok=True)
+                # Scans aren't for everyone to read. A folder that holds other things is left as it is.
+                if not any(root.iterdir()) and root.stat().st_uid == os.getuid():
+                    root.chmod(root.stat().st_mode & ~stat.S_IRWXO)
+                for name in FOLDERS[:3]:
+                    (root / name).mkdir(mode=0o770)
             cls(root).describe({})
         return cls.open(root)
 
@@ -81,23 +99,30 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Be the only writer, and tidy up after one that was killed."""
-        try:
-            lock = filelock.FileLock(self.root / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise UsageError(f"another run is using {self.root}") from None
-        with lock:
+        with sole_writer(self.root):
+            if is_remote(self.root):
+                yield
+                return
             for retired in self.staging.glob(f"*{RETIRED}"):
                 if not self.zarr_path(retired.stem).exists():
                     retired.rename(self.zarr_path(retired.stem))
             shutil.rmtree(self.staging, ignore_errors=True)
+            for draft in (*self.root.glob("records/.draft-*"), *self.root.glob("tables/.draft-*")):
+                draft.unlink()
             yield
 
     @contextmanager
     def publishing(self, name: str) -> Iterator[Path]:
         """Yield a path to write a visit's Zarr to, and then move it into place whole."""
+        if is_remote(self.root):
+            with tempfile.TemporaryDirectory(prefix="cohort-") as scratch:
+                yield Path(scratch)
+                upload_over(Path(scratch), self.zarr_path(name))
+            return
         draft, retired = self.staging / uuid.uuid4().hex, self.staging / f"{name}{RETIRED}"
         target = self.zarr_path(name)
-        draft.mkdir(parents=True)
+        self.staging.mkdir(mode=0o770, exist_ok=True)
+        draft.mkdir()
         target.parent.mkdir(exist_ok=True)
         try:
             yield draft
@@ -109,12 +134,37 @@ class Store:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
+    def withdrawn(self) -> set[str]:
+        """Subject IDs that no run may take up again."""
+        path = self.root / "withdrawn.json"
+        return set(json.loads(path.read_bytes())) if path.exists() else set()
+
+    def withdraw(self, subject_ids: Iterable[str]) -> set[str]:
+        if withdrawn := self.withdrawn().union(subject_ids):
+            with replacing(self.root / "withdrawn.json") as draft:
+                draft.write_text(json.dumps(sorted(withdrawn)))
+        return withdrawn
+
+    def remove_visits(self, subject_ids: set[str]) -> int:
+        """By the files' names, so that a Zarr whose run was killed before its record goes too."""
+        paths = [*(self.root / "visits").glob("*.zarr"), *(self.root / "records").glob("*.json")]
+        names = {path.stem for path in paths}
+        visits = {name for name in names if re.sub(r"_\d$", "", name) in subject_ids}
+        # "9_2" may be a visit of subject 9, or another subject's whole name: the record tells.
+        others = {r.name for r in map(self.read_record, visits) if r and r.subject_id not in subject_ids}
+        doomed = visits - others | names & subject_ids
+        for name in doomed:
+            if self.zarr_path(name).exists():
+                remove_tree(self.zarr_path(name))
+            self.record_path(name).unlink(missing_ok=True)
+        return len(doomed)
+
     def record_path(self, name: str) -> Path:
         return self.root / "records" / f"{name}.json"
 
     def write_record(self, record: Record) -> None:
         with replacing(self.record_path(record.name)) as draft:
-            draft.write_text(json.dumps(asdict(record)))
+            draft.write_text(json.dumps(vars(record) | {"origin": vars(record.origin)}))
 
     def read_record(self, name: str) -> Record | None:
         """None where there is none, or a power cut left it unfinished: the visit is then measured again."""
@@ -126,5 +176,14 @@ class Store:
 
     def records(self) -> Iterator[Record]:
         """One at a time, in order of name."""
-        names = sorted(path.stem for path in (self.root / "records").glob("[!.]*.json"))
-        return filter(None, map(self.read_record, names))
+        folder = self.root / "records"
+        files = [path.name for path, _ in children(folder)] if folder.exists() else []
+        names = sorted(
+            file.removesuffix(".json") for file in files if file.endswith(".json") and file[0] != "."
+        )
+        if not is_remote(folder):
+            yield from filter(None, map(self.read_record, names))
+            return
+        with ThreadPoolExecutor(REMOTE_READS) as pool:
+            for start in range(0, len(names), 8 * REMOTE_READS):
+                yield from filter(None, pool.map(self.read_record, names[start : start + 8 * REMOTE_READS]))

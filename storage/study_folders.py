@@ -35,8 +35,8 @@ def glimpses(files: Sequence[Path]) -> Iterator[Glimpse]:
     keywords = ("StudyInstanceUID", "SeriesInstanceUID", "ImageOrientationPatient", "ImagePositionPatient")
     for path in files:
         # A damaged file says nothing here; reading the visit will report it.
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+        with suppress(Exception), warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
             study, series, orientation, position = (str(header.get(keyword) or "") for keyword in keywords)
             frames = header.get("NumberOfFrames") or 1
             glimpse = Glimpse(study, series, orientation, position, frames > 60)

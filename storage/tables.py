@@ -1,12 +1,13 @@
 """Building the Parquet tables from the records, a batch of visits at a time."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cohort.storage.columns import INDICES, TABLES, Table
@@ -48,8 +49,8 @@ def batch_of(records: Sequence[Record], table: Table, schema: pa.Schema) -> pa.T
     return pa.table(values, schema)
 
 
-def write_tables(store: Store) -> None:
-    provenance, records = store.about(), store.records()
+def write_tables(store: Store, records: Iterator[Record] | None = None) -> None:
+    provenance, records = store.about(), records or store.records()
     with ExitStack() as stack:
         writers = {}
         for table in TABLES.values():
@@ -58,3 +59,15 @@ def write_tables(store: Store) -> None:
         while batch := list(islice(records, VISITS_PER_ROW_GROUP)):
             for table, writer in writers.items():
                 writer.write_table(batch_of(batch, table, writer.schema))
+
+
+def drop_participants(store: Store) -> None:
+    """Filter the tables as they stand: after an interrupted run, the records may be of two methods."""
+    withdrawn = pa.array(store.withdrawn(), pa.string())
+    for path in map(store.table_path, TABLES):
+        if path.exists():
+            with replacing(path) as draft, path.open("rb") as old, draft.open("wb") as new:
+                source = pq.ParquetFile(old)
+                with pq.ParquetWriter(new, source.schema_arrow) as writer:
+                    for batch in source.iter_batches():
+                        writer.write_batch(batch.filter(pc.invert(pc.is_in(batch["subject_id"], withdrawn))))

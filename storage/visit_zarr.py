@@ -10,11 +10,12 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
-from cohort.kernels.values import Array, Cine, Label, Person, Scan
+from cohort.kernels.values import Array, Cine, CompactFit, Derived, Label, Person, Scan
 from cohort.storage.store import FORMAT_VERSION, check_format
 
 DIMENSIONS = ("slice", "frame", "row", "column")
 VIEW_DIMENSIONS = ("view", "view_frame", "view_row", "view_column")
+FIT_DIMENSIONS = ("component", "surface", "ring", "spoke", "xyz")
 COORDINATES = {"coordinates": "z_mm time_ms y_mm x_mm"}
 LABELS = {"flag_values": [label.value for label in Label], "flag_meanings": "background lv myocardium rv"}
 
@@ -59,10 +60,26 @@ def add_long_axes(group: zarr.Group, views: Sequence[Cine]) -> None:
     add_stack(group, "long_axis", padded, VIEW_DIMENSIONS, {"views": about})
 
 
-def write_visit(path: Path, scan: Scan, masks: Array | None, about: dict[str, Any]) -> None:
+def add_derived(group: zarr.Group, derived: Derived) -> None:
+    add_stack(group, "mask", derived.masks, DIMENSIONS, COORDINATES | LABELS)
+    if derived.imputed:
+        layers = np.stack(
+            [derived.imputed.pixels, derived.imputed.masks.astype(derived.imputed.pixels.dtype)]
+        )
+        about = {"synthetic": True, "layers": ["image", "mask"]}
+        add_stack(group, "imputed", layers, ("layer", "imputed_slice", *DIMENSIONS[1:]), about)
+    if fit := derived.fit:
+        place: dict[str, Any] = {"courses": fit.courses.tolist(), "to_patient": fit.to_patient.tolist()}
+        group.create_array(
+            "fit", data=fit.shapes, chunks=fit.shapes.shape, dimension_names=FIT_DIMENSIONS, attributes=place
+        )
+
+
+def write_visit(path: Path, scan: Scan, derived: Derived | None, about: dict[str, Any]) -> None:
     """Nothing of the headers is kept but geometry, timing, sex, age, height and weight."""
     cine = scan.short_axis
-    reading = {"format_version": FORMAT_VERSION, "notes": scan.notes, "doubts": scan.doubts}
+    reading: dict[str, Any] = {"format_version": FORMAT_VERSION, "notes": scan.notes, "doubts": scan.doubts}
+    reading["imputed_z_mm"] = derived.imputed.slice_mm.tolist() if derived and derived.imputed else []
     group = zarr.create_group(
         path, attributes=about | reading | {"person": asdict(scan.person)} | geometry_of(cine)
     )
@@ -76,8 +93,8 @@ def write_visit(path: Path, scan: Scan, masks: Array | None, about: dict[str, An
     for (name, values), dimension in zip(coordinates.items(), DIMENSIONS, strict=True):
         group.create_array(name, data=values.astype(float), dimension_names=[dimension], compressors=None)
     add_stack(group, "image", cine.pixels, DIMENSIONS, COORDINATES)
-    if masks is not None:
-        add_stack(group, "mask", masks, DIMENSIONS, COORDINATES | LABELS)
+    if derived:
+        add_derived(group, derived)
     if scan.long_axes:
         add_long_axes(group, scan.long_axes)
     with warnings.catch_warnings(action="ignore"):  # Zarr 3 calls this an extension; xarray asks for it.
@@ -86,7 +103,7 @@ def write_visit(path: Path, scan: Scan, masks: Array | None, about: dict[str, An
 
 class StoredVisit:
     def __init__(self, path: Path) -> None:
-        self.group = zarr.open_group(path, mode="r")
+        self.group = zarr.open_group(str(path), mode="r")
         self.about: dict[str, Any] = dict(self.group.attrs)
         check_format(self.about["format_version"], path)
 
@@ -106,6 +123,12 @@ class StoredVisit:
         order = np.append(slice_mm, self.about["imputed_z_mm"]).argsort()
         masks = np.concatenate([masks, new_masks.astype(masks.dtype)])
         return np.concatenate([images, new_images])[order], masks[order], order >= len(images)
+
+    def fit(self) -> CompactFit | None:
+        if "fit" not in self.group:
+            return None
+        about = self.group["fit"].attrs
+        return CompactFit(self.array("fit"), np.array(about["courses"]), np.array(about["to_patient"]))
 
     def long_axes(self) -> tuple[Cine, ...]:
         if "long_axis" not in self.group:

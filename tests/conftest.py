@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 import cohort
+from cohort.method import Settings
+from cohort.models import load_models
 from tests.studies import phantom_slices, write_zip
 
 
@@ -24,3 +26,8 @@ def finished(tmp_path_factory):
     (root / "in" / "9000002_20209_2_0.zip").write_bytes(b"PK\3\4 cut short")
     cohort.run(root / "in", root / "out", progress=False)
     return root / "in", root / "out"
+
+
+@pytest.fixture(scope="session")
+def models():
+    return load_models(settings := Settings(device="cpu"), settings.provenance()["method"])

@@ -76,8 +76,8 @@ def write_folder(path, study):
 
 def measure_here(path, out, **settings):
     """What `cohort run` does to each visit, without starting a cluster. Returns the records by name."""
-    store, settings = Store.create(out), Settings(**settings)
-    for job in plan_jobs(discover([path]).sources, store, settings.provenance()["method"]):
-        measure_visit(job, store, settings, 0)
+    store, settings = Store.create(out), Settings.of(**settings)
+    for job in plan_jobs(discover([path]).sources, store, settings.provenance()["method"], settings.masks):
+        measure_visit(job, store, settings)
     store.describe(settings.provenance())
     return {record.name: record for record in store.records()}

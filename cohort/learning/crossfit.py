@@ -63,5 +63,5 @@ def strangers(workshop: Workshop) -> list[tuple[Subject, Runner]]:
         unseen = {subject.name for subject in subjects if subject.group % HALVES == half}
         stacks = [stack for stack in workshop.stacks if stack.subject not in unseen]
         trained = workshop.unet(f"half{half}", replace(RECIPES["segmenter"], steps=HALF_STEPS), stacks)
-        segmenters.append(Runner(trained.network, workshop.device, fastest_precision(workshop.device)))
+        segmenters.append(Runner(trained.unet(), workshop.device, fastest_precision(workshop.device)))
     return [(subject, segmenters[subject.group % HALVES]) for subject in subjects]

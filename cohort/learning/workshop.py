@@ -4,27 +4,21 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
-from cohort.kernels.training import Recipe, Trainer
+from cohort.kernels.runtime import Runner
+from cohort.kernels.training import Learner, Recipe, Trainer
 from cohort.kernels.values import LabelledStack
-from cohort.kernels.weights import Trained
+from cohort.kernels.weights import Weights
+from cohort.method import weights_path
+from cohort.models import read_weights
 from cohort.storage.errors import UsageError
 from cohort.storage.files import replacing
 
 CHECKPOINT_STEPS = 500
-
-
-class Resumable(Protocol):
-    steps_done: int
-
-    def step(self) -> float: ...
-    def state(self) -> dict[str, Any]: ...
-    def restore(self, state: dict[str, Any]) -> None: ...
 
 
 def subjects_of(stacks: Sequence[LabelledStack]) -> tuple[str, ...]:
@@ -41,8 +35,9 @@ class Workshop:
     steps: int | None
     progress: bool
 
-    def work_through(self, name: str, trainer: Resumable, steps: int) -> None:
-        """Take `trainer` to `steps`, from the checkpoint called `name` if there is one."""
+    def work_through(self, name: str, trainer: Learner) -> None:
+        """Take `trainer` to its last step, from the checkpoint called `name` if there is one."""
+        steps = trainer.steps
         labels = hashlib.sha256(b"".join(stack.masks.tobytes() for stack in self.stacks)).hexdigest()
         checkpoint, job = self.folder / "checkpoints" / f"{name}.checkpoint", f"{steps} {labels}"
         if checkpoint.exists():
@@ -62,8 +57,19 @@ class Workshop:
                 with replacing(checkpoint) as draft:
                     torch.save(trainer.state() | {"job": job}, draft)
 
-    def unet(self, name: str, recipe: Recipe, stacks: Sequence[LabelledStack]) -> Trained:
+    def trained(self, model: str) -> Weights:
+        """One that this folder holds, or else the shipped one."""
+        return read_weights(weights_path(self.folder, model))
+
+    def locator(self) -> Runner:
+        return Runner(self.trained("locator").unet(), self.device, "float32")
+
+    def unet(
+        self, name: str, recipe: Recipe, stacks: Sequence[LabelledStack], start: Weights | None = None
+    ) -> Weights:
         recipe = replace(recipe, steps=self.steps or recipe.steps)
-        trainer = Trainer(recipe, stacks, self.device)
-        self.work_through(name, trainer, recipe.steps)
-        return Trained(trainer.network, subjects_of(stacks))
+        trainer = Trainer(recipe, stacks, self.device, start.unet() if start else None)
+        self.work_through(name, trainer)
+        return Weights.of_unet(
+            trainer.network, tuple(sorted({*subjects_of(stacks), *(start.subjects if start else ())}))
+        )

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from cohort.learning.cuts import cut
 from cohort.storage.biobank_writer import FIRST_ID, cine_datasets, write_archive
 from cohort.storage.discovery import discover
 
@@ -44,7 +45,9 @@ def bulky(dataset):
 
 
 def write_archives(studies, folder, count, frames=50, shape=(208, 198), pixel_mm=1.8):
-    cines = [source.read().short_axis for source in discover([studies]).sources]
+    """The first two Sunnybrook studies are whole. Every tenth archive has lost two slices of LV at the base."""
+    first, second = (source.read().short_axis for source in discover([studies]).sources[:2])
+    cines = [first, second] * 4 + [first, cut(second, slice(3, None))]
     for index in range(count):
         if not (path := folder / f"{FIRST_ID + index}_20209_2_0.zip").exists():
             cine = reshaped(cines[index % len(cines)], np.random.default_rng(index), frames, shape, pixel_mm)

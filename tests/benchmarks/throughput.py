@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +14,6 @@ import pandas as pd
 import psutil
 
 from cohort.storage.store import Store
-from tests.benchmarks import baseline
-from tests.benchmarks.archives import write_archives
 
 COHORT = Path(sys.executable).with_name("cohort")
 
@@ -33,6 +32,14 @@ def timed(*arguments):
                 peak_bytes = max(peak_bytes, 1024 * int(status.split("VmHWM:")[1].split()[0]))
 
 
+def timed_run(archives, *options):
+    with tempfile.TemporaryDirectory() as out:
+        seconds, peak_gb = timed("run", *archives, "-o", out, *options)
+        records = list(Store.open(out).records())
+    assert sum(record.has_values for record in records) == len(archives)
+    return seconds, peak_gb, records
+
+
 def report(rows):
     """Print (what, value, sign, target) rows, and return whether all are met."""
     met = [value >= target if sign == ">=" else value <= target for _, value, sign, target in rows]
@@ -42,12 +49,17 @@ def report(rows):
 
 
 def main():
+    # Imported here: the other benchmarks borrow from this module, and must not pay for torch.
+    from tests.benchmarks import baseline
+    from tests.benchmarks.archives import write_archives
+
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--visits", type=int, default=60)
+    parser.add_argument("--visits", type=int, default=100)
     parser.add_argument("--frames", type=int, default=50)
     parser.add_argument("--matrix", type=int, nargs=2, default=(208, 198))
     parser.add_argument("--pixel-mm", type=float, default=1.8)
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--quick", action="store_true", help="leave out start-up and scaling")
     options = parser.parse_args()
     if "COHORT_DATA" not in os.environ:
         parser.error("set COHORT_DATA to the folder that holds sunnybrook/studies")
@@ -56,19 +68,27 @@ def main():
     write_archives(Path(os.environ["COHORT_DATA"]) / "sunnybrook/studies", folder, options.visits, *shape)
     archives = sorted(folder.glob("*.zip"))[: options.visits]
 
-    baseline_s = baseline.seconds_per_visit(archives[:3])
-    with tempfile.TemporaryDirectory() as out:
-        run_s, peak_gb = timed("run", *archives, "-o", out, "--precision", options.precision)
-        records = list(Store.open(Path(out)).records())
-    assert all(record.has_values for record in records) and len(records) == len(archives)
+    baseline_s = baseline.seconds_per_visit(archives[:2])
+    run_s, peak_gb, records = timed_run(archives, "--precision", options.precision)
     stages = pd.DataFrame(record.core_seconds for record in records).fillna(0).mean()
+    completed = sum(
+        bool(record.indices["lv_edv_lower_ml"]) for record in records if "lv_edv_lower_ml" in record.indices
+    )
     print(f"\nCore-seconds a visit\n{stages.round(3).to_string()}\ntotal {stages.sum():.3f}\n")
+    print(
+        f"{completed} of {len(records)} visits were completed; {Counter(record.status for record in records)}"
+    )
     print(f"Seconds a visit: baseline {baseline_s:.2f}, cohort {run_s / len(archives):.3f} with start-up\n")
     rows = [
         ("Throughput over the baseline's", baseline_s * len(archives) / run_s, ">=", 20),
         ("Peak memory of a process, GB", peak_gb, "<=", 1.5),
         ("cohort --help, s", min(timed("--help")[0] for _ in range(3)), "<=", 0.5),
     ]
+    if not options.quick:
+        one_s, _, alone = timed_run(archives[:1])
+        rows.append(("Start-up and wrap-up, s", one_s - sum(alone[0].core_seconds.values()), "<=", 6))
+        one_worker_s, two_workers_s = (timed_run(archives, "--workers", workers)[0] for workers in (1, 2))
+        rows.append(("Two workers over one, with start-up", one_worker_s / two_workers_s, ">=", 1.8))
     return 0 if report(rows) else 1
 
 

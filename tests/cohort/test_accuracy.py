@@ -22,7 +22,7 @@ def evaluation(data):
 
 
 def test_validation_patients(evaluation):
-    means = evaluation.summary["mean"]
+    means = evaluation.tables["segmentation"]["mean"]
     assert len(evaluation.subjects) == 20 and evaluation.seen_in_training == 80
     for structure, least in LEAST_DICE.items():
         assert means[f"{structure}_dice"] >= least

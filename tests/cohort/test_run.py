@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 import sys
@@ -13,14 +12,11 @@ from distributed import LocalCluster
 
 import cohort
 from cohort.cli import main
-from cohort.cluster import local_client
-from cohort.graph import run_jobs
-from cohort.jobs import Job, plan_jobs
-from cohort.kernels.weights import Trained
+from cohort.jobs import plan_jobs
+from cohort.kernels.weights import Weights
 from cohort.method import SHIPPED, Settings
 from cohort.storage import nifti
 from cohort.storage.discovery import discover
-from cohort.storage.records import Origin, Record
 from cohort.storage.sources import Source
 from cohort.storage.store import Store
 from tests.studies import measure_here, phantom_cine, phantom_slices, write_zip
@@ -60,8 +56,8 @@ def test_running_again_takes_up_only_what_is_new_or_changed(copied):
 
 def test_other_weights_measure_every_visit_again_even_without_its_archive(copied, tmp_path):
     folder, out = copied
-    trained = Trained.from_bytes((SHIPPED / "segmenter.safetensors").read_bytes())
-    trained.network.head.bias.data[4:8] += 2  # The LV's four sub-pixels.
+    trained = Weights.from_bytes((SHIPPED / "segmenter.safetensors").read_bytes())
+    trained.tensors["head.bias"][4:8] += 2  # The LV's four sub-pixels.
     (tmp_path / "segmenter.safetensors").write_bytes(trained.to_bytes())
     before = cohort.read_table(out)
     (folder / "9000000_20209_2_0.zip").unlink()
@@ -87,18 +83,6 @@ def test_a_passing_fault_is_tried_again(tmp_path, monkeypatch):
         patch.setattr(Source, "read", unplugged)
         assert measure_here(path, tmp_path / "out")["a"].reasons == ["could not read: stale file handle"]
     assert measure_here(path, tmp_path / "out")["a"].status == "ok"
-
-
-def test_only_the_visit_that_kills_its_worker_is_blamed(tmp_path):
-    def task(job, store, settings):
-        return os._exit(1) if job.record.subject_id == "2" else "ok"
-
-    store = Store.create(tmp_path)
-    jobs = [Job(Record(str(number), None, Origin("", 0, ""), ""), None) for number in range(6)]
-    with local_client(1) as client:
-        assert client.scheduler.address.startswith("tls://127.0.0.1:")
-        assert sorted(run_jobs(client, jobs, store, Settings(), task)) == ["failed"] + ["ok"] * 5
-    assert [(record.name, record.causes) for record in store.records()] == [("2", {"worker died"})]
 
 
 def test_a_users_scheduler_gives_the_same_table(finished, tmp_path):
@@ -160,6 +144,10 @@ def test_the_demo_measures_its_phantoms(tmp_path):
     assert (table["status"] == "ok").all()
     for name in ("lv_edv_ml", "lv_ef_pct", "lv_mass_g", "rv_edv_ml"):
         np.testing.assert_allclose(table[name], table[f"true_{name}"], rtol=0.08)
+    ranges = (
+        cohort.read_table(tmp_path, "reference_ranges").query("measure == 'lv_edv_ml'").dropna(subset="mean")
+    )
+    assert set(ranges["sex"]) == {"female", "male"} and (tmp_path / "report.html").exists()
 
 
 def test_phantoms_never_join_real_visits(finished):

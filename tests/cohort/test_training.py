@@ -8,7 +8,7 @@ import cohort
 from cohort.kernels.augment import Batch
 from cohort.kernels.training import Trainer, overlap_loss
 from cohort.learning import workshop
-from cohort.method import SHIPPED
+from cohort.method import MODELS, SHIPPED
 from cohort.models import read_weights
 from cohort.phantom import Phantom
 from cohort.storage import nifti
@@ -68,12 +68,12 @@ def test_an_undrawn_structure_is_not_punished():
 
 
 def test_evaluate_scores_own_labels(labelled):
-    evaluation = cohort.evaluate(labelled)
-    assert evaluation.summary.loc["lv_dice", "mean"] > 0.9
-    assert evaluation.summary.loc["lv_edv_ml_absolute_error", "mean"] < 10
+    evaluation = cohort.evaluate(labelled, parts=[])
+    assert evaluation.tables["segmentation"].loc["lv_dice", "mean"] > 0.9
+    assert evaluation.tables["segmentation"].loc["lv_edv_ml_absolute_error", "mean"] < 10
 
 
-@pytest.mark.parametrize("model", ["locator", "segmenter"])
+@pytest.mark.parametrize("model", MODELS)
 def test_shipped_weights_saw_no_validation_subject(model):
     subjects = read_weights(SHIPPED / f"{model}.safetensors").subjects
     assert "patient001" in subjects and not any(map(is_held_out, subjects))

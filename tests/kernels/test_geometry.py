@@ -5,8 +5,11 @@ import pytest
 import torch
 
 from cohort.kernels.orientation import Orientation
+from cohort.kernels.runtime import Runner
 from cohort.kernels.segment import best_labels
+from cohort.kernels.unet import Design, UNet
 from cohort.kernels.window import Sampler, Window, context_step, out_of_window, standardise
+from tests.storage.test_dicom import random_cine
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -48,3 +51,29 @@ def test_neighbours_are_about_ten_millimetres_away():
 def test_best_labels_equals_argmax():
     scores = torch.randn(3, 4, 20, 20, generator=torch.manual_seed(0))
     assert torch.equal(best_labels(scores[:, 1:] - scores[:, :1]).long(), scores.argmax(1))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_turned_voxel_keeps_its_place_in_the_patient(seed):
+    rng = np.random.default_rng(seed)
+    cine = random_cine(rng)
+    turn = Orientation(tuple(itertools.compress((0, 2, 3), rng.integers(2, size=3))), bool(seed % 2))
+    numbers = np.arange(cine.pixels.size).reshape(cine.pixels.shape)
+    index, _, row, column = np.unravel_index(turn.view(numbers)[1, 0, 2, 3], numbers.shape)
+    row_mm, column_mm = turn.pixel_mm(cine.pixel_mm)
+    turned_mm = turn.to_patient(cine) @ [3 * column_mm, 2 * row_mm, cine.slice_spacing_mm, 1]
+    np.testing.assert_allclose(turned_mm, cine.affine @ [column, row, index, 1])
+    np.testing.assert_array_equal(turn.undo(turn.view(numbers)), numbers)
+
+
+def test_running_out_of_memory_halves_the_batch():
+    def small_device(batch):
+        if len(batch) > 3:
+            raise torch.OutOfMemoryError
+        return network(batch)
+
+    runner = Runner(UNet(Design((4, 8), 4, 2.0)), torch.device("cpu"), "float32")
+    images, network = torch.randn(3, 9, 8, 8), runner.network
+    expected, runner.network = runner.scores(images, 1, 1), small_device
+    torch.testing.assert_close(runner.scores(images, 1, 1), expected)
+    assert runner.batch_size == 2

@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from cohort.kernels.measure import global_indices, mask_volumes_ml, slice_areas_mm2
+from cohort.kernels.heart import Heart
+from cohort.kernels.measure import (
+    global_indices,
+    index_intervals,
+    mask_volumes_ml,
+    peak_rates_ml_per_s,
+)
+from cohort.kernels.orientation import Orientation
 from cohort.kernels.overlap import contour_distances_mm, dice
 from cohort.kernels.plausibility import implausibilities
 from cohort.kernels.values import Cine, Label, VisitError
@@ -25,10 +32,26 @@ def test_what_is_not_there_is_null_or_an_error_and_never_zero():
         global_indices(np.zeros((2, 4)), 60)
 
 
-def test_a_gap_is_shared_by_the_slices_on_each_side():
+def test_a_slice_stands_for_half_of_each_gap_but_not_for_a_lost_slice():
     masks = np.ones((4, 1, 10, 10), np.uint8)
-    cine = Cine(masks, (2.0, 1.0), np.array([0.0, 10, 30, 40]), np.eye(4))
-    assert mask_volumes_ml(masks, cine)[0, Label.LV] == pytest.approx(200 * 50 / 1000)
+    for slice_mm, depth_mm in (([0.0, 10, 22, 32], 42), ([0.0, 10, 30, 40], 40)):
+        cine = Cine(masks, (2.0, 1.0), np.array(slice_mm), np.eye(4))
+        assert mask_volumes_ml(masks, cine)[0, Label.LV] == pytest.approx(200 * depth_mm / 1000)
+
+
+def test_peak_rates_of_a_sine():
+    lv_ml = 100 + 40 * np.cos(2 * np.pi * np.arange(50) / 50)
+    assert peak_rates_ml_per_s(lv_ml, 90) == pytest.approx((40 * 2 * np.pi * 1.5,) * 2, rel=1e-3)
+    assert peak_rates_ml_per_s(lv_ml[::25], 90) == (None, None)
+
+
+def test_intervals_follow_the_errors_but_never_go_under_what_was_acquired():
+    whole = np.array([[0, 150, 100, 160], [0, 60, 100, 80]], float)
+    errors = np.zeros((1001, 2, 3))
+    errors[:, 0, 0] = np.linspace(-40, 40, 1001)
+    lower, upper = index_intervals(whole, whole * 0.8, errors)
+    assert (lower["lv_edv_ml"], upper["lv_edv_ml"], upper["lv_esv_ml"]) == pytest.approx((120, 188, 60))
+    assert (lower["lv_ef_pct"], upper["lv_ef_pct"]) == pytest.approx((50, 100 * 128 / 188))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -54,13 +77,15 @@ def test_overlap_of_nested_squares():
 
 @pytest.mark.parametrize(
     ("place", "causes"),
-    [(np.s_[:0], set()), (np.s_[4, 10], {"broken ventricle"}), (np.s_[:5, 17], {"jump between frames"})],
+    [
+        (np.s_[:0], set()),
+        (np.s_[3, 0, :, 66:], {"broken ring"}),
+        (np.s_[4, 10], {"broken ventricle"}),
+        (np.s_[:5, 17], {"jump between frames"}),
+    ],
 )
 def test_rules_catch_erased_masks(place, causes):
     cine, masks = Phantom.random(0).image(20)
     masks[place] = 0
-    volumes = mask_volumes_ml(masks, cine)
-    found = implausibilities(
-        cine.pixels, slice_areas_mm2(masks, cine.pixel_mm), volumes, global_indices(volumes, 60)
-    )
+    found = implausibilities(Heart.of(cine, masks, Orientation((), False)))
     assert {reason.partition(":")[0] for reason in found} == causes

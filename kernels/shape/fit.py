@@ -1,0 +1,121 @@
+"""A heart's 3D fit: making it, and its compact form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cohort.kernels.heart import Heart
+from cohort.kernels.shape.appearance import Appearance, View
+from cohort.kernels.shape.contours import Axes, Contours, find_axes, find_contours
+from cohort.kernels.shape.fitter import Fitter, contour_evidence, first_guess
+from cohort.kernels.shape.handedness import with_handedness
+from cohort.kernels.shape.long_axis import long_axis_evidence
+from cohort.kernels.shape.model import ShapeModel
+from cohort.kernels.shape.separation import separated
+from cohort.kernels.shape.template import ENDO, EPI, RINGS, SPOKES, aha_segments, triangles
+from cohort.kernels.values import Array, Cine, CompactFit
+from cohort.kernels.weights import Weights
+
+COMPONENTS = 8
+APPEARANCE_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class ShapeKit:
+    """Everything that `cohort train shape` learns."""
+
+    fitter: Fitter
+    appearance: Appearance
+    handedness: Array
+
+    @classmethod
+    def from_weights(cls, weights: Weights) -> "ShapeKit":
+        fitter = Fitter(ShapeModel(**weights.under("model")), **weights.about["fitter"])
+        return cls(fitter, Appearance(**weights.under("appearance")), weights.tensors["handedness"].numpy())
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`vertices` are what `compact` expands to, in the fit's own frame."""
+
+    vertices: Tensor
+    contours: Contours
+    compact: CompactFit
+    long_axis_views: int
+    base_tracked: bool
+
+
+def compress(vertices: Tensor, to_patient: Array) -> CompactFit:
+    """A mean shape and the few ways in which it moves. That also smooths the movement."""
+    flat = vertices.flatten(1).double()
+    centred = flat - flat.mean(0)
+    courses = torch.linalg.eigh(centred @ centred.T).eigenvectors.flip(1)[:, : min(COMPONENTS, len(flat) - 1)]
+    shapes = torch.cat([flat.mean(0, keepdim=True), courses.T @ centred]).view(-1, *vertices.shape[1:])
+    return CompactFit(shapes.float().numpy(), np.c_[np.ones(len(flat)), courses.numpy()], to_patient)
+
+
+def expand(fit: CompactFit) -> Tensor:
+    """(frame, surface, ring, spoke, 3) in the fit's own frame."""
+    return separated(torch.tensordot(torch.tensor(fit.courses).float(), torch.tensor(fit.shapes), 1))
+
+
+def patient_mesh(fit: CompactFit) -> tuple[Array, Array, dict[str, Array]]:
+    """(frame, point, 3) in RAS+ millimetres, (n, 3) triangles facing out, and labels for the points."""
+    used, faces = np.unique(triangles(), return_inverse=True)
+    points = expand(fit).flatten(1, 3).numpy()[:, used] @ fit.to_patient[:3, :3].T + fit.to_patient[:3, 3]
+    surface = used // (RINGS * SPOKES)
+    segment = aha_segments().ravel()[used % (RINGS * SPOKES)] * np.isin(surface, (ENDO, EPI))
+    faces = faces.reshape(-1, 3)[:, :: int(np.sign(np.linalg.det(fit.to_patient)))]
+    return points, faces, {"aha_segment": segment, "surface": surface + 1}
+
+
+def fit_to_patient(heart: Heart, axes: Axes) -> Array:
+    return np.asarray(heart.to_patient @ np.diag([1, -1 if axes.mirrored else 1, 1, 1]))
+
+
+def long_axis_view(cine: Cine, frames: int, to_patient: Array) -> View:
+    """With the short axis's frames, by nearest phase."""
+    count = cine.pixels.shape[1]
+    nearest = np.rint(np.arange(frames) * count / frames).astype(int) % count
+    return View.of(cine.pixels[0, nearest], np.linalg.inv(to_patient) @ cine.affine)
+
+
+def short_axis_views(heart: Heart, axes: Axes) -> list[View]:
+    views = []
+    for pixels, depth_mm, shift in zip(
+        heart.pixels, heart.depth_mm, axes.to_fit(axes.shifts_mm), strict=True
+    ):
+        to_fit = np.diag([heart.pixel_mm[1], heart.pixel_mm[0] * (-1 if axes.mirrored else 1), 1, 1])
+        to_fit[:3, 3] = -shift.real, -shift.imag, depth_mm
+        views.append(View.of(pixels, to_fit))
+    return views
+
+
+def oriented_contours(heart: Heart, kit: ShapeKit, frames: list[int] | slice = slice(None)) -> Contours:
+    return find_contours(
+        heart, with_handedness(heart, find_axes(heart), kit.handedness, heart.to_patient), frames
+    )
+
+
+@torch.inference_mode()
+def fit_heart(heart: Heart, long_axes: Sequence[Cine], kit: ShapeKit) -> Fit:
+    contours = oriented_contours(heart, kit)
+    vertices, to_patient = kit.fitter.fit(contours), fit_to_patient(heart, contours.axes)
+    views = [long_axis_view(cine, len(vertices), to_patient) for cine in long_axes]
+    vertices, evidence, base_tracked = long_axis_evidence(views, kit.appearance, vertices, heart.phases[0])
+    if evidence:
+        vertices = kit.fitter.beyond_model(vertices, [contour_evidence(contours), *evidence], rounds=2)
+    compact = compress(vertices, to_patient)
+    return Fit(expand(compact), contours, compact, len(evidence), base_tracked)
+
+
+def fit_by_appearance(heart: Heart, contours: Contours, fitter: Fitter, appearance: Appearance) -> Tensor:
+    """A second opinion from the short-axis images. The contours give it only its pose and length."""
+    evidence = [appearance.evidence(view) for view in short_axis_views(heart, contours.axes)]
+    start = torch.cat(
+        [first_guess(fitter.model.mean, contours.of_frames([f])) for f in range(len(contours.points))]
+    )
+    return separated(fitter.within_model(start, evidence, contours.extents_mm, APPEARANCE_ROUNDS))

@@ -1,0 +1,105 @@
+"""Regional and global function, measured on the fit (Attar et al. 2019, section 2.5)."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from cohort.kernels.shape.fit import Fit
+from cohort.kernels.shape.template import (
+    APICAL,
+    BASAL,
+    CAP,
+    ENDO,
+    EPI,
+    MID,
+    RV,
+    SPOKES,
+    aha_segments,
+    enclosed_ml,
+)
+from cohort.kernels.values import Array
+
+SEGMENTS = np.arange(1, 18)
+FINER, HARMONICS = 4, 9
+
+
+def finer(surface: Tensor) -> Array:
+    """(n, 3) points all over a (ring, spoke, 3) surface."""
+    closed = torch.cat([surface, surface[:, :1]], 1).permute(2, 0, 1)[None]
+    size = [(side - 1) * FINER + 1 for side in closed.shape[2:]]
+    dense = torch.nn.functional.interpolate(closed, size, mode="bilinear", align_corners=True)
+    return dense.reshape(3, -1).T.numpy()
+
+
+def thickness_mm(vertices: Tensor) -> Array:
+    """(ring, spoke) shortest distance across the wall: the mean from each side."""
+    # Ripples from the pixels would make every shortest distance a little short.
+    vertices = torch.fft.irfft(torch.fft.rfft(vertices, dim=2)[:, :, : HARMONICS + 1], SPOKES, dim=2)
+    sides = [
+        KDTree(finer(vertices[to]), balanced_tree=False).query(vertices[start].numpy())[0]
+        for start, to in ((ENDO, EPI), (EPI, ENDO))
+    ]
+    return np.asarray(np.mean(sides, 0))
+
+
+def by_segment(values: Array) -> Array:
+    segments = aha_segments().ravel()
+    return np.asarray(np.bincount(segments, values.ravel())[1:] / np.bincount(segments)[1:])
+
+
+def bases(fit: Fit, phases: list[int], is_imputed: Array) -> list[str]:
+    """What each segment rests on: the least of what it does at ED and at ES."""
+    found, segments = [], aha_segments()
+    depth_mm, has_wall = fit.contours.depth_mm.numpy(), fit.contours.valid[phases, EPI].numpy()
+    heights = fit.vertices[phases, ENDO, :, :, 2].mean(-1).numpy()
+    for level in (BASAL, MID, APICAL):
+        top, bottom = heights[:, max(level.start - 1, 0), None], heights[:, level.stop, None]
+        within = (depth_mm >= top) & (depth_mm <= bottom)
+        for segment in np.unique(segments[level]):
+            seen = within & has_wall[:, :, segments[level.start] == segment].any(-1)
+            found.append(
+                "model" if not seen.any(1).all() else "imputed" if (seen & is_imputed).any() else "acquired"
+            )
+    # No short-axis slice shows how thick the apical cap is.
+    return [*found, "acquired" if fit.long_axis_views else "model"]
+
+
+def regional(fit: Fit, phases: list[int], is_imputed: Array) -> dict[str, list[Any]]:
+    """Columns of 17 values."""
+    ed, es = fit.vertices[phases]
+    ed_mm, es_mm = by_segment(thickness_mm(ed)), by_segment(thickness_mm(es))
+    return {
+        "segment": SEGMENTS.tolist(),
+        "thickness_ed_mm": ed_mm.tolist(),
+        "thickness_es_mm": es_mm.tolist(),
+        "thickening_mm": (es_mm - ed_mm).tolist(),
+        "motion_mm": np.sqrt(by_segment((es[ENDO] - ed[ENDO]).square().sum(-1).numpy())).tolist(),
+        "basis": bases(fit, phases, is_imputed),
+    }
+
+
+def mesh_volumes_ml(vertices: Tensor) -> Array:
+    """(frame, label), as the masks' volumes are."""
+    endo, epi, rv = enclosed_ml(vertices)[:, [ENDO, EPI, RV]].double().numpy().T
+    return np.stack([np.zeros_like(endo), endo, epi - endo, rv], 1)
+
+
+def strains_and_size(ed_and_es: Tensor, segments: dict[str, list[Any]]) -> dict[str, float]:
+    """Strains are changes in length from ED to ES, over the length at ED. No tissue is tracked."""
+    mid_wall = ed_and_es[:, [ENDO, EPI]].mean(1)
+    around_mm = (mid_wall - mid_wall.roll(1, 2))[:, : CAP.start].norm(dim=-1).sum((1, 2))
+    along_mm = mid_wall.diff(dim=1).norm(dim=-1).sum((1, 2))
+    ed_mm, es_mm = (np.array(segments[f"thickness_{phase}_mm"][:16]) for phase in ("ed", "es"))
+    cavity = ed_and_es[0, ENDO]
+    length_mm = (cavity[-1].mean(0) - cavity[0].mean(0)).norm()
+    return {
+        "wall_thickness_mean_mm": float(ed_mm.mean()),
+        "wall_thickness_max_mm": float(ed_mm.max()),
+        "lv_gcs_pct": float(100 * (around_mm[1] / around_mm[0] - 1)),
+        "lv_grs_pct": float(100 * (es_mm.mean() / ed_mm.mean() - 1)),
+        "lv_gls_pct": float(100 * (along_mm[1] / along_mm[0] - 1)),
+        "lv_sphericity": float(1000 * enclosed_ml(cavity) / (torch.pi / 6 * length_mm**3)),
+    }

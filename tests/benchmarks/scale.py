@@ -1,0 +1,86 @@
+"""Many tiny visits through the real discovery, scheduler, store, tables and ranges.
+
+The kernel is a cheap stand-in: it reads the visit, and keeps empty masks and made-up rows of the usual size.
+"""
+
+import argparse
+import resource
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import cohort
+from cohort.kernels.values import Derived
+from cohort.phantom import Phantom
+from cohort.stopwatch import Stopwatch
+from cohort.storage.biobank_writer import FIRST_ID, cine_datasets, write_archive
+from cohort.storage.columns import CURVES, INDICES, REGIONAL
+from tests.benchmarks.throughput import report
+
+
+def made_up(table, rows, rng):
+    return {
+        column.name: rng.uniform(50, 150, rows).tolist()
+        for column in table.columns
+        if column.type == "double"
+    }
+
+
+def cheap_task(job, context):
+    from cohort.keeping import fetch, keep
+
+    timed, rng = Stopwatch(), np.random.default_rng(int(job.record.subject_id))
+    with timed("read"):
+        scan = fetch(job, context.store)
+    indices = {name: values[0] for name, values in made_up(INDICES, 1, rng).items()}
+    indices |= {"dicom_sex": str(rng.choice(["female", "male"])), "dicom_age_years": rng.uniform(45, 80)}
+    rows = {
+        "curves": made_up(CURVES, 50, rng) | {"frame": list(range(50))},
+        "regional": made_up(REGIONAL, 17, rng) | {"segment": list(range(1, 18)), "basis": ["acquired"] * 17},
+    }
+    record = replace(job.record, status="ok", indices=indices, rows=rows)
+    return keep(context.store, record, scan, Derived(np.zeros(scan.short_axis.pixels.shape, np.uint8)), timed)
+
+
+def measure(visits):
+    """Wall milliseconds a visit for the whole first run, and seconds for an unchanged second."""
+    with tempfile.TemporaryDirectory() as scratch, patch("cohort.graph.measure_task", cheap_task):
+        (folder := Path(scratch, "in")).mkdir()
+        cine = Phantom.random(0).image(2, (32, 32))[0]
+        write_archive(
+            tiny := Path(scratch, "tiny.zip"), cine_datasets(replace(cine, pixels=cine.pixels[:4]), "tiny")
+        )
+        for number in range(visits):
+            shutil.copyfile(tiny, folder / f"{FIRST_ID + number}_20209_2_0.zip")
+        seconds = []
+        for expected in (visits, 0):
+            start = time.perf_counter()
+            outcome = cohort.run(folder, Path(scratch, "out"))
+            seconds.append(time.perf_counter() - start)
+            assert (outcome.measured, outcome.tally.counts["ok"]) == (expected, visits)
+    return 1000 * seconds[0] / visits, seconds[1]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--visits", type=int, default=40_000)
+    visits = parser.parse_args().visits
+    (tenth_ms, _), (whole_ms, rerun_s) = measure(visits // 10), measure(visits)
+    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    rows = [
+        (f"Wall ms a visit, everything, at {visits // 10:,}", tenth_ms, "<=", 20),
+        (f"Wall ms a visit, everything, at {visits:,}", whole_ms, "<=", 20),
+        ("Unchanged rerun, s", rerun_s, "<=", 30),
+        ("Client's peak memory, GB", peak_gb, "<=", 1),
+    ]
+    return 0 if report(rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
