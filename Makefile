@@ -20,6 +20,7 @@ types: .venv/installed
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p cohort
 
 benchmark: .venv/installed
+	-$(BIN)/python -m tests.benchmarks.accuracy
 	$(BIN)/python -m tests.benchmarks.throughput
 	$(BIN)/python -m tests.benchmarks.reports
 	$(BIN)/python -m tests.benchmarks.soak

@@ -55,6 +55,5 @@ def load_models(settings: Settings, method: str, worker_index: int = 0) -> Model
             judge=Judge.from_weights(weights["quality"]),
         )
     except (KeyError, TypeError, RuntimeError) as error:
-        raise UsageError(
-            f"a file in {settings.models} is not the model that it is named for: {error}"
-        ) from error
+        folder = settings.models or "the installed package"
+        raise UsageError(f"a file in {folder} is not the model that it is named for: {error}") from error

@@ -9,7 +9,8 @@ RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[${E
     && rm -r /source \
     && useradd --create-home --uid 1000 cohort
 
-USER 1000
+ARG RUN_AS=1000
+USER ${RUN_AS}
 WORKDIR /home/cohort
 # No entry point: the same image runs `cohort`, `dask scheduler` and `dask worker`.
 CMD ["cohort", "--help"]

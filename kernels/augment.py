@@ -73,7 +73,7 @@ class Source:
     def whole_slices(self, indices: list[int], offsets_mm: Tensor) -> Tensor:
         """(slice, 4, row, column): each slice's image and label shares."""
         planes = torch.cat([self.images[indices, None], self.shares[indices]], 1)
-        return self.sample(planes.flatten(0, 1), offsets_mm).unflatten(0, (len(indices), -1))
+        return self.sample(planes.flatten(0, 1), offsets_mm).view(len(indices), -1, *offsets_mm.shape[:2])
 
     def sample(self, planes: Tensor, offsets_mm: Tensor) -> Tensor:
         half_mm = (np.array(planes.shape[1:]) - 1) * self.pixel_mm / 2

@@ -21,7 +21,7 @@ def load_cascade(weights: Weights, device: torch.device) -> tuple[Generator, ...
     stages = tuple(Generator().eval() for _ in range(STAGES))
     for index, stage in enumerate(stages):
         stage.load_state_dict(weights.under(str(index)))
-    return tuple(stage.to(device, memory_format=torch.channels_last) for stage in stages)  # type: ignore[call-overload]
+    return tuple(stage.to(device) for stage in stages)
 
 
 def masks_of_area(chances: Array, areas_mm2: Array, pixel_mm: tuple[float, float]) -> Array:

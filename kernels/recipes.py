@@ -26,6 +26,6 @@ RECIPES = {
         Design(widths=(32, 64, 96, 128), outputs=len(Label), pixel_mm=1.5),
         Views(sides=(96, 96, 112, 128), shift_mm=12, either_way_up=False),
         overlap_loss,
-        steps=36_000,
+        steps=28_000,
     ),
 }

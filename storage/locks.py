@@ -36,9 +36,10 @@ def repeating(action: Callable[[], object], interval_s: float) -> Iterator[None]
 def lease(path: Path) -> Iterator[None]:
     """An object store has no lock that dies with its holder, so the holder keeps renewing a file."""
     with suppress(FileNotFoundError):
-        if float(path.read_bytes()) < time.time():
-            path.unlink()
-    with path.open("xb") as file:
+        if float(path.read_bytes()) > time.time():
+            raise FileExistsError(path)
+        path.unlink()
+    with path.open("xb") as file:  # Exclusive, for two runs that start in the same moment.
         file.write(b"%f" % (time.time() + LEASE_S))
     try:
         with repeating(lambda: path.write_bytes(b"%f" % (time.time() + LEASE_S)), LEASE_S / 4):

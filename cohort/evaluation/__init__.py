@@ -10,7 +10,7 @@ import pandas as pd
 
 from cohort.evaluation.completion import completion_tables, write_cuts
 from cohort.evaluation.later_stages import mesh_table, quality_table
-from cohort.evaluation.segmentation import by_diagnosis, compare, summarise
+from cohort.evaluation.segmentation import by_diagnosis, by_level, compare, summarise
 from cohort.method import EVALUATION_PARTS, MODELS, Settings, check_choice, weights_path
 from cohort.models import load_models, read_weights
 from cohort.results import read_table
@@ -23,6 +23,7 @@ from cohort.storage.store import Store
 TITLES = {
     "segmentation": "Segmentation: means over subjects, with 95% bootstrap intervals. A failed subject has Dice 0",
     "diagnoses": "By diagnosis",
+    "levels": "Volume error in mL by level. An end is the outermost labelled slice and all beyond it",
     "detection": "Stacks whole and cut by 1 to 3 slices, the count unknown to the pipeline (Xia's table 2)",
     "synthetic_slices": "Synthetic slices against the real ones, and against repeating the last (tables 4 and 5)",
     "completed_indices": "Error of cut stacks: left as they are, last slice repeated, completed (tables 6 to 8)",
@@ -88,6 +89,7 @@ def evaluate(
         subjects.insert(1, "seen_in_training", subjects["subject_id"].isin(seen))
         counted = subjects[~subjects["seen_in_training"]]
         tables = {"segmentation": summarise(counted), "diagnoses": by_diagnosis(counted)}
+        tables["levels"] = by_level(unseen, counted, store)
         if len(cuts):
             tables |= completion_tables(cuts, indices, store)
             tables["cross_validation"] = pd.DataFrame(weights["coverage"].about["figures"])

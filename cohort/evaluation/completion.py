@@ -106,7 +106,7 @@ def detection_table(cases: pd.DataFrame) -> pd.DataFrame:
             f"lv_edv_bias_{n}_ml": interval(errors[:, n, 1], np.nanmean) for n in range(1, errors.shape[1])
         }
         for name, values in found.items():
-            rows[end, name] = (*values, PAPER_DETECTION.get(name, (np.nan, np.nan))[place])
+            rows[end, name] = (*values, PAPER_DETECTION[name][place] if name in PAPER_DETECTION else np.nan)
     return pd.DataFrame(rows, index=[*COLUMNS, "paper"]).T
 
 

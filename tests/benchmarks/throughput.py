@@ -44,7 +44,7 @@ def report(rows):
     """Print (what, value, sign, target) rows, and return whether all are met."""
     met = [value >= target if sign == ">=" else value <= target for _, value, sign, target in rows]
     for (what, value, sign, target), is_met in zip(rows, met, strict=True):
-        print(f"{what:<52}{value:>9.2f}   target {sign} {target:<6}{'' if is_met else 'MISSED'}")
+        print(f"{what:<52}{value:>9.4g}   target {sign} {target:<6}{'' if is_met else 'MISSED'}")
     return all(met)
 
 
