@@ -1,19 +1,22 @@
 """Labelling both ventricles in every frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cohort.kernels.key_frames import between_keys, key_frames, with_corrections
 from cohort.kernels.locate import Location, largest_part
 from cohort.kernels.runtime import Runner
-from cohort.kernels.values import Array, Cine
-from cohort.kernels.window import Sampler, Window, context_step, out_of_window, standardise
+from cohort.kernels.values import Array, Cine, Label
+from cohort.kernels.window import Sampler, Window, context_step, out_of_window, standardise, with_neighbours
 
 CLOSE_CALL = 1.5  # A difference of logits.
-MIRRORS = ((2,), (3,), (2, 3))
+Mirrors = tuple[tuple[int, ...], ...]
+MIRRORS: Mirrors = ((2,), (3,), (2, 3))
+PROBE_STRIDE = 4
 
 
 def best_labels(leads: Tensor) -> Tensor:
@@ -56,39 +59,76 @@ class Crop:
 Labeller = Callable[[Crop, Runner], tuple[Array, Array]]
 
 
+class Frames:
+    """Some frames of a crop, made ready for the network and for its mirror images."""
+
+    def __init__(self, crop: Crop, segmenter: Runner, frames: list[int], mirrors: Mirrors) -> None:
+        sample = Sampler(crop.pixels.shape[2:], crop.pixel_mm, crop.window, segmenter.device)
+        self.segmenter, self.step, self.mirrors = segmenter, crop.step, mirrors
+        self.images = torch.stack(
+            [standardise(sample(pixels[frames]), (1, 2)).to(segmenter.dtype) for pixels in crop.pixels]
+        )
+
+    def leads(self, index: int, picks: slice | list[int] = slice(None)) -> Tensor:
+        """(frame, 3, row, column): how far each structure leads the background in one slice."""
+        trios = self.images[with_neighbours(index, self.step, len(self.images))][:, picks]
+        views = torch.cat([trios, *(trios.flip(dims) for dims in self.mirrors)], 1)
+        scores = self.segmenter.scores(views, 1, 1).to(torch.float32, memory_format=torch.contiguous_format)
+        total, *mirrored = scores.chunk(1 + len(self.mirrors))
+        for dims, view in zip(self.mirrors, mirrored, strict=True):
+            total += view.flip(dims)
+        return (total[:, 1:] - total[:, :1]).div_(1 + len(mirrored))
+
+    def leads_unless_empty(self, index: int) -> Tensor | None:
+        """A slice with no hint of a ventricle in frames all through the beat isn't worth the others."""
+        probed = self.leads(index, slice(None, None, PROBE_STRIDE))
+        count = self.images.shape[1]
+        if count > 2 * PROBE_STRIDE and probed.max() < -CLOSE_CALL:
+            return None
+        leads = probed.new_empty(count, *probed.shape[1:])
+        leads[::PROBE_STRIDE] = probed
+        if others := [frame for frame in range(count) if frame % PROBE_STRIDE]:
+            leads[others] = self.leads(index, others)
+        return leads
+
+
+def likely_phases(leads: Iterable[Tensor], weights: Tensor) -> list[int]:
+    """The frames of largest and smallest LV, from each slice's leads in the key frames."""
+    cavity = torch.stack([(best_labels(some) == Label.LV.value).sum((1, 2)) for some in leads]).sum(0)
+    curve = weights @ cavity.to("cpu", torch.float32)
+    return sorted({int(curve.argmax()), int(curve.argmin())})
+
+
 @torch.inference_mode()
 def label_crop(crop: Crop, segmenter: Runner) -> tuple[Array, Array]:
     """(frame, slice, row, column) labels of the pixels in the window, and the uncertainty.
 
     Scores, not labels, go back to the scanner's grid. All of it runs on the segmenter's device.
     """
-    shape, window = crop.pixels.shape[2:], crop.window
-    sample, spans = (
-        Sampler(shape, crop.pixel_mm, window, segmenter.device),
-        window.covered(shape, crop.pixel_mm),
-    )
-    images = torch.stack(
-        [standardise(sample(frames), (0, 1, 2)).to(segmenter.dtype) for frames in crop.pixels]
-    )
-    mirrors = {dims: images.flip(dims) for dims in (MIRRORS if crop.thorough else ())}
-    slices, counts = [], []
-    for index in range(len(images)):
-        scores = segmenter.scores(images, index, crop.step).to(
-            torch.float32, memory_format=torch.contiguous_format
-        )
-        for dims, mirrored in mirrors.items():
-            scores += segmenter.scores(mirrored, index, crop.step).flip(dims)
-        leads = (scores[:, 1:] - scores[:, :1]).div_(1 + len(mirrors))
-        counts.append(hesitation(leads[:: max(1, len(leads) // 4)]))
-        slices.append(best_labels(out_of_window(leads, window, spans, crop.pixel_mm)))
+    (slices, frames, *shape), window = crop.pixels.shape, crop.window
+    keys, spans = key_frames(crop.pixels), window.covered(tuple(shape), crop.pixel_mm)
+    labels = np.zeros((frames, slices, *(span.stop - span.start for span in spans)), np.uint8)
+    at_keys = Frames(crop, segmenter, keys, MIRRORS if crop.thorough else ())
+    leads = {
+        index: some for index in range(slices) if (some := at_keys.leads_unless_empty(index)) is not None
+    }
+    if not leads:
+        return labels, np.zeros(2)
+    phases = likely_phases(leads.values(), weights := between_keys(keys, frames))
+    at_phases, counts = Frames(crop, segmenter, phases, MIRRORS), []
+    weights = with_corrections(weights, phases).to(segmenter.device)
+    for index, plain in leads.items():
+        counts.append(hesitation(careful := at_phases.leads(index)))
+        on_grid = out_of_window(torch.cat([plain, careful]), window, spans, crop.pixel_mm)
+        labels[:, index] = best_labels(torch.tensordot(weights, on_grid, 1)).cpu().numpy()
     *close_calls, heart_pixels = torch.stack(counts).sum(0).tolist()
-    return torch.stack(slices, 1).cpu().numpy(), np.array(close_calls) / (heart_pixels + 1)
+    return labels, np.array(close_calls) / (heart_pixels + 1)
 
 
 def segment(
     cine: Cine, location: Location, segmenter: Runner, thorough: bool = False, label: Labeller = label_crop
 ) -> Segmentation:
-    """`thorough` averages four mirror images of a wider crop. `label` may do its part on another machine."""
+    """`thorough` takes a wider crop, and mirror images of every key frame. `label` may do its part on another machine."""
     turn, window = location.orientation, location.window(segmenter.design, wide=thorough)
     pixels, pixel_mm = turn.view(cine.pixels), turn.pixel_mm(cine.pixel_mm)
     rows, columns = Sampler(pixels.shape[2:], pixel_mm, window, torch.device("cpu")).spans

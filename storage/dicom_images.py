@@ -1,6 +1,5 @@
 """DICOM files as single images: where and when each was taken, and its pixels on demand."""
 
-import io
 import math
 import re
 import warnings
@@ -19,6 +18,7 @@ from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, MRImageS
 
 from cohort.kernels.values import Array, VisitError
 from cohort.storage import limits
+from cohort.storage.dicom_files import StudyFiles, looks_like_dicom
 from cohort.storage.members import Member
 
 OTHER_SEQUENCE = re.compile(r"inline_?vf|tagging|molli|flow|aort|locali[sz]er|scout|perf|t[12]_?map", re.I)
@@ -153,14 +153,7 @@ def image_of(name: str, dataset: pydicom.Dataset, get: Lookup, index: int) -> Im
     return Image(name, plane, series, number(get("TriggerTime"), None), instance, get, dataset)
 
 
-def looks_like_dicom(name: str, start: bytes) -> bool:
-    """By its magic number, its ending, or a first element of group 2 or 8 where the preamble is absent."""
-    bare = start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0"
-    return start[128:132] == b"DICM" or bare or name.lower().endswith((".dcm", ".ima"))
-
-
-def parse(name: str, data: bytes, converted: dict[Any, Any]) -> list[Image | None]:
-    dataset = pydicom.dcmread(io.BytesIO(data), force=True)
+def parse(name: str, dataset: pydicom.Dataset, converted: dict[Any, Any]) -> list[Image | None]:
     get = classic_lookup(dataset, converted)
     pixels = dataset.get_item(tag_of("PixelData"))
     if pixels is None:
@@ -184,14 +177,14 @@ def parse(name: str, data: bytes, converted: dict[Any, Any]) -> list[Image | Non
 def read_images(members: Iterable[Member]) -> tuple[list[Image], list[str]]:
     """Every magnitude image among the files, and a line for each DICOM file that is damaged."""
     found: list[Image | None] = []
-    damaged, converted = [], dict[Any, Any]()
+    damaged, converted, files = [], dict[Any, Any](), StudyFiles()
     with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote header values.
         for name, data in members:
             if data is None:
                 damaged.append(f"{name}: its checksum is wrong")
             elif looks_like_dicom(name, data):
                 try:
-                    found += parse(name, data, converted)
+                    found += parse(name, files.read(data), converted)
                 except (VisitError, MemoryError):
                     raise
                 except Exception as error:  # pydicom raises a dozen kinds on broken files.

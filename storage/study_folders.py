@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pydicom
 
-from cohort.storage.dicom_images import looks_like_dicom
+from cohort.storage.dicom_files import looks_like_dicom
 from cohort.storage.sources import files_under
 
 SAMPLES = 12

@@ -167,6 +167,13 @@ def implicit_vr(slices):
 
 
 @oddity("ok")
+def deflated_dicom(slices):
+    for dataset in flat(slices):
+        dataset.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    return slices
+
+
+@oddity("ok")
 def no_preamble(slices):
     files = {}
     for index, dataset in enumerate(flat(slices)):

@@ -4,6 +4,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 from scipy.spatial.transform import Rotation
 
 from cohort.kernels.values import Cine, VisitError
@@ -82,6 +83,17 @@ def test_a_member_larger_than_it_declares_is_damaged(tmp_path, method):
     struct.pack_into("<I", content, content.index(b"PK\1\2") + 24, 100)
     path.write_bytes(content)
     assert list(archive_members(path)) == [("a.dcm", None)]
+
+
+def test_deflated_dicom_counts_against_the_limit_once_inflated(monkeypatch):
+    cine = random_cine(np.random.default_rng(0))
+    members = []
+    for dataset in cine_datasets(cine, "study"):
+        dataset.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
+        members.append(("a.dcm", dicom_bytes(dataset)))
+    monkeypatch.setattr(limits, "MOST_BYTES", cine.pixels.nbytes)
+    with pytest.raises(VisitError, match="bytes of deflated DICOM"):
+        dicom.read_scan(members)
 
 
 def test_too_many_members_are_refused(tmp_path):

@@ -1,0 +1,48 @@
+"""Sharing the network's work among frames.
+
+A wall moves less than a pixel between most frames of a cine, so the network sees a few key frames and its
+scores are interpolated. The time saved goes to ED and ES, from which the indices come.
+"""
+
+import numpy as np
+import torch
+from scipy.interpolate import CubicSpline
+from torch import Tensor
+
+from cohort.kernels.values import Array
+
+KEY_FRAMES = 18
+MOST_SURPRISE = 0.6
+CORRECTION_REACH = 0.15  # Of the beat.
+
+
+def key_frames(pixels: Array) -> list[int]:
+    """Of (slice, frame, row, column): the first, the last and others evenly between.
+
+    All of them, if some image is far from what the key frames predict.
+    """
+    frames = pixels.shape[1]
+    keys = [round(frame) for frame in np.linspace(0, frames - 1, min(frames, KEY_FRAMES))]
+    images = torch.from_numpy(pixels[:, :, ::3, ::3].astype(np.float32)).flatten(2)
+    surprise = (between_keys(keys, frames) @ images[:, keys] - images).norm(dim=2).max()
+    movement = (images - images[:, :1]).norm(dim=2).max()
+    return keys if surprise <= MOST_SURPRISE * movement else list(range(frames))
+
+
+def between_keys(keys: list[int], frames: int) -> Tensor:
+    """(frame, key) weights. Straight lines would blunt the peak ejection and filling rates."""
+    if len(keys) == frames:
+        return torch.eye(frames)
+    return torch.from_numpy(CubicSpline(keys, np.eye(len(keys)))(np.arange(frames))).float()
+
+
+def with_corrections(weights: Tensor, phases: list[int]) -> Tensor:
+    """(frame, key + phase) weights that make each phase's frame equal its own, better, scores.
+
+    The change fades over the frames around it, so the volume curve stays smooth.
+    """
+    frames = len(weights)
+    apart = (torch.arange(frames)[:, None] - torch.tensor(phases)).abs()
+    fades = (1 - torch.minimum(apart, frames - apart) / (CORRECTION_REACH * frames)).clamp(min=0)
+    fades = fades @ fades[phases].inverse()  # Where ED and ES lie close, each still gets only its own.
+    return torch.cat([weights - fades @ weights[phases], fades], 1)
