@@ -113,7 +113,7 @@ def slurm_client(jobs: int, cores: int, shared_folder: Path) -> Iterator[Client]
             shared_temp_directory=shared_folder,
             log_directory=str(shared_folder),
             scheduler_options=dict(NO_DASHBOARD),
-            worker_extra_args=["--no-dashboard"],
+            worker_extra_args=["--no-dashboard", "--memory-limit", "0"],
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

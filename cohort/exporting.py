@@ -85,12 +85,9 @@ def export(
         for record in store.records():
             if record.has_values and record.method != method:
                 raise UsageError(f"the last run on {out} didn't finish: run it again, then export")
-            if any(
-                Path(record.origin.location).parent == (folder / record.name).absolute()
-                for kind, folder in targets.items()
-                if kind == "image"
-            ):
-                raise UsageError(f"exporting images to {images} would overwrite the input of {record.name}")
+            for folder in targets.values():
+                if Path(record.origin.location).parent.resolve() == (folder / record.name).resolve():
+                    raise UsageError(f"exporting to {folder} would write into the input of {record.name}")
             (names if record.has_values else without_values).append(record.name)
         for name in without_values:
             for kind in targets.keys() - {"image"}:

@@ -99,5 +99,6 @@ def alone(job: Job, submit: Callable[[Job], "Future[Status]"], context: Context)
         return submit(job).result()
     except KilledWorker:
         reason = f"worker died: run alone, it still crashed, ran out of memory or took over {context.timeout_s:g} s"
-        context.store.write_record(replace(job.record, reasons=[reason], retry=True))
+        record, store = replace(job.record, reasons=[reason], retry=True), context.store
+        store.write_record(record.keeping_scans_of(store.read_record(record.name)))
         return "failed"

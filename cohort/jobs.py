@@ -3,43 +3,39 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from cohort.storage.discovery import contested
 from cohort.storage.files import location
 from cohort.storage.given_masks import GivenMasks
-from cohort.storage.records import Origin, Record
-from cohort.storage.sources import Source
+from cohort.storage.records import Record
+from cohort.storage.sources import NO_SHORT_AXIS, NOT_INGESTED, Source
 from cohort.storage.store import Store
 
 
 @dataclass(frozen=True)
 class Job:
-    """`record` is the visit's, still empty. Without a source, the scans come from the visit's Zarr."""
+    """`record` is the visit's, still empty. Without a source, the scans come from the visit's Zarr.
+
+    stored_from: where the visit's stored scans came from, if that is another place than the source.
+    """
 
     record: Record
     source: Source | None
+    stored_from: str | None = None
 
 
 def job_for(source: Source, earlier: Record | None, method: str) -> Job:
-    origin = Origin(source.location, *source.fingerprint())
-    if earlier and earlier.stored and earlier.origin.location != origin.location and not source.fault:
-        # A copy or a move keeps its size. Anything else under the same name is someone else's scan.
-        is_rival = earlier.origin.size_bytes != origin.size_bytes and source.layout != "zarr"
-        if is_rival and location(earlier.origin.location).exists():
-            source = contested(source, [earlier.origin.location])
-    if source.fault and earlier and earlier.stored:
-        # The stored scans stay as they are, and are measured again once the fault is mended.
-        return Job(
-            Record(
-                source.subject_id, source.visit, replace(earlier.origin, fingerprint=""), method, stored=True
-            ),
-            source,
-        )
-    job = Job(Record(source.subject_id, source.visit, origin, method), source)
-    return (
-        from_zarr(earlier, method)
-        if earlier and earlier.status == "ingested" and is_unchanged(job, earlier)
-        else job
-    )
+    if not earlier or not earlier.stored:
+        return Job(Record(source.subject_id, source.visit, source.origin(), method), source)
+    if source.fault and source.fault[0] in (NO_SHORT_AXIS, NOT_INGESTED):
+        short_axis = location(earlier.origin.location)
+        if source.layout != "archive" or not short_axis.is_file():
+            return from_zarr(earlier, method)
+        source = replace(source, paths=(short_axis,), long_axes=source.paths, fault=None)
+    origin = source.origin()
+    elsewhere = earlier.origin.location if earlier.origin.location != origin.location else None
+    job = Job(Record(source.subject_id, source.visit, origin, method), source, elsewhere)
+    has_more = earlier.origin.long_axis_fingerprint and not origin.long_axis_fingerprint
+    use_stored = is_unchanged(job, earlier) and (earlier.status == "ingested" or has_more)
+    return from_zarr(earlier, method) if use_stored else job
 
 
 def from_zarr(earlier: Record, method: str) -> Job:
@@ -47,7 +43,12 @@ def from_zarr(earlier: Record, method: str) -> Job:
 
 
 def is_unchanged(job: Job, earlier: Record) -> bool:
-    return job.record.origin.fingerprint == earlier.origin.fingerprint != ""
+    """Long-axis views that aren't given again are no change."""
+    new, old = job.record.origin, earlier.origin
+    return new.fingerprint == old.fingerprint != "" and new.long_axis_fingerprint in (
+        "",
+        old.long_axis_fingerprint,
+    )
 
 
 def candidates(sources: Sequence[Source], store: Store, method: str) -> Iterator[tuple[Job, Record | None]]:
@@ -57,7 +58,7 @@ def candidates(sources: Sequence[Source], store: Store, method: str) -> Iterator
     for record in store.records():
         if source := waiting.pop(record.name, None):
             yield job_for(source, record, method), record
-        elif record.stored and record.origin.fingerprint:
+        elif record.stored:
             yield from_zarr(record, method), record
     yield from ((job_for(source, None, method), None) for source in waiting.values())
 

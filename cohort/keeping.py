@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from cohort.jobs import Job
-from cohort.kernels.values import Derived, Scan
+from cohort.kernels.values import Derived, Scan, VisitError
 from cohort.stopwatch import Stopwatch
 from cohort.storage.errors import UsageError
 from cohort.storage.records import Record, Status, failure
+from cohort.storage.sources import CONTESTED
 from cohort.storage.store import MARKER, Store
 from cohort.storage.visit_zarr import StoredVisit, write_visit
 
@@ -17,15 +20,32 @@ def check_reachable(store: Store) -> None:
 
 
 def fetch(job: Job, store: Store) -> Scan:
-    return job.source.read() if job.source else StoredVisit(store.zarr_path(job.record.name)).scan()
+    path = store.zarr_path(job.record.name)
+    if not job.source:
+        return StoredVisit(path).scan()
+    scan = job.source.read()
+    if (
+        job.stored_from
+        and path.exists()
+        and not np.array_equal(StoredVisit(path).array("image"), scan.short_axis.pixels)
+    ):
+        raise VisitError(
+            CONTESTED,
+            f"{job.source.location} isn't the scan stored from {job.stored_from}; "
+            f"rename it, or delete {path} to replace that",
+        )
+    return scan
 
 
 def keep(
     store: Store, record: Record, scan: Scan | None, derived: Derived | None, timed: Stopwatch
 ) -> Status:
     """The record goes last: until it is written, the visit counts as not done."""
-    if scan is not None:
-        if earlier := store.read_record(record.name):
+    earlier = store.read_record(record.name)
+    if scan is None:
+        record = record.keeping_scans_of(earlier)
+    else:
+        if earlier:
             store.write_record(replace(earlier, method=""))  # Its masks are about to go.
         about = {"subject_id": record.subject_id, "visit": record.visit, "method": record.method}
         with timed("store"), store.publishing(record.name) as draft:

@@ -12,6 +12,7 @@ from cohort.running import Inputs, excluded_ids
 from cohort.storage.discovery import discover, skipped_lines
 from cohort.storage.files import PathLike, is_remote, location
 from cohort.storage.store import MARKER, Store
+from cohort.withdrawal import with_aliases
 
 # Zarr's size over the input's, with room to spare. Folders hold their pixels uncompressed.
 ZARR_SHARE = {"archive": 1.2, "nifti": 1.3, "zarr": 1.0, "folder": 0.6, "loose files": 0.6}
@@ -55,7 +56,7 @@ def dry_run(
     """`settings` are those of `run` that decide results: models, precision, impute, masks and mask_labels."""
     root, chosen = location(out), Settings.of(**settings)
     found, store = discover(inputs, root), Store.open(root) if (root / MARKER).exists() else Store(root)
-    gone = store.withdrawn().union(excluded_ids(exclude))
+    gone = with_aliases(store.withdrawn().union(excluded_ids(exclude)), (s.subject_id for s in found.sources))
     sources, matched = [source for source in found.sources if source.subject_id not in gone], None
     if covariates:
         from cohort.storage.covariates import count_matches, read_covariates

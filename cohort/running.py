@@ -12,7 +12,7 @@ from cohort.jobs import Job, plan_ingest, plan_jobs
 from cohort.method import VISIT_TIMEOUT_S, Compute, Settings
 from cohort.results import Tally, tally
 from cohort.storage.discovery import discover
-from cohort.storage.files import PathLike, location
+from cohort.storage.files import PathLike, is_remote, location
 from cohort.storage.progress import reporting
 from cohort.storage.store import Store
 from cohort.withdrawal import remove_participants
@@ -77,7 +77,7 @@ def run(
     )
     store = Store.create(out) if inputs else Store.open(out)
     with store.locked():
-        remove_participants(store, excluded)
+        remove_participants(store, excluded, (source.subject_id for source in found.sources))
         if jobs := plan_jobs(found.sources, store, provenance["method"], settings.masks):
             from cohort.graph import (
                 measure_task,  # Here, so that a run with nothing to do doesn't wait for Dask.
@@ -112,7 +112,7 @@ def ingest(
     compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s)
     excluded, found, store = excluded_ids(exclude), discover(inputs, location(out)), Store.create(out)
     with store.locked():
-        remove_participants(store, excluded)
+        remove_participants(store, excluded, (source.subject_id for source in found.sources))
         if jobs := plan_ingest(found.sources, store):
             work(jobs, ingest_task, store, Settings(device="cpu"), compute, progress)
         return Outcome(tally(store), len(jobs), found.skipped, [])
@@ -125,12 +125,19 @@ def work(
     from cohort.graph import Context, run_jobs
 
     interval_s = 0.2 if sys.stderr.isatty() else LOG_INTERVAL_S
+    shared_folder = Path(".cohort-slurm").absolute() if is_remote(store.root) else store.staging
+
+    def count_workers() -> int:
+        if bool(count := len(client.nthreads())) == bool(bar.desc):
+            bar.set_description_str("" if count else "waiting for workers")
+        return count
+
     with (
-        connect(compute, settings.device, len(jobs), store.staging) as client,
+        connect(compute, settings.device, len(jobs), shared_folder) as client,
         tqdm(
             total=len(jobs), unit="visit", disable=not progress, mininterval=interval_s, smoothing=0.05
         ) as bar,
-        reporting(store, len(jobs), lambda: len(client.nthreads())) as counts,
+        reporting(store, len(jobs), count_workers) as counts,
     ):
         for status in run_jobs(client, jobs, Context(store, settings, compute.visit_timeout_s), task):
             counts[status] += 1

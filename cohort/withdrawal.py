@@ -1,18 +1,30 @@
 """`cohort withdraw`: removing participants for good."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from cohort.results import PathLike
 from cohort.storage.store import Store
 
+BIOBANK_FOLDER = re.compile(r"(?P<eid>\d{7})(_20\d{3})?_\d(_\d+)?")
 
-def remove_participants(store: Store, subject_ids: Sequence[str]) -> int:
+
+def with_aliases(subject_ids: set[str], names: Iterable[str]) -> set[str]:
+    """UK Biobank visits in folders, such as 9000001_2 or 9000001_20209_2_0, have the folder's name as their ID."""
+    matches = filter(None, map(BIOBANK_FOLDER.fullmatch, names))
+    return subject_ids | {match[0] for match in matches if match["eid"] in subject_ids}
+
+
+def remove_participants(store: Store, subject_ids: Sequence[str], arriving: Iterable[str] = ()) -> int:
     """Delete all that the locked store holds of everyone withdrawn so far; return how many visits went."""
     # Listed first, so that the next run finishes a removal that was interrupted.
     withdrawn = store.withdraw(subject_ids)
     if not withdrawn:
         return 0
+    plain = (record.subject_id for record in store.records() if record.visit is None)
+    withdrawn = store.withdraw(with_aliases(withdrawn, chain(plain, arriving)))
     from cohort.publishing import forget, refresh
     from cohort.storage.tables import drop_participants
 

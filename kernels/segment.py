@@ -128,7 +128,7 @@ def label_crop(crop: Crop, segmenter: Runner) -> tuple[Array, Array]:
 def segment(
     cine: Cine, location: Location, segmenter: Runner, thorough: bool = False, label: Labeller = label_crop
 ) -> Segmentation:
-    """`thorough` takes a wider crop, and mirror images of every key frame. `label` may do its part on another machine."""
+    """`thorough` takes a wider crop, and mirrors every key frame. `label` may do its part on another machine."""
     turn, window = location.orientation, location.window(segmenter.design, wide=thorough)
     pixels, pixel_mm = turn.view(cine.pixels), turn.pixel_mm(cine.pixel_mm)
     rows, columns = Sampler(pixels.shape[2:], pixel_mm, window, torch.device("cpu")).spans

@@ -21,7 +21,9 @@ from cohort.storage import limits
 from cohort.storage.dicom_files import StudyFiles, looks_like_dicom
 from cohort.storage.members import Member
 
-OTHER_SEQUENCE = re.compile(r"inline_?vf|tagging|molli|flow|aort|locali[sz]er|scout|perf|t[12]_?map", re.I)
+OTHER_SEQUENCE = re.compile(
+    r"inline_?vf|tagging|molli|flow|aort|locali[sz]er|scout|perf|t[12]_?map|psir|lge", re.I
+)
 NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "VELOCITY"}
 PLAIN_SYNTAXES = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
 # Where enhanced MR (PS3.3 C.7.6.16) keeps what a classic file has under another keyword.

@@ -1,6 +1,7 @@
 """Finding the visits in what a user points at."""
 
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,16 +10,16 @@ from pathlib import Path
 from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike, children, location
 from cohort.storage.members import is_clutter
-from cohort.storage.sources import Layout, Source, as_text
-from cohort.storage.store import MARKER, Store
+from cohort.storage.sources import CONTESTED, NO_SHORT_AXIS, NOT_INGESTED, Layout, Source, as_text
+from cohort.storage.store import FOLDERS, LATER_FOLDERS, MARKER, Store
 
 BIOBANK_ARCHIVE = re.compile(r"(?P<eid>\d+)_(?P<field>20\d{3})_(?P<instance>\d)_\d+\.zip", re.I | re.ASCII)
 SHORT_AXIS_FIELD, LONG_AXIS_FIELD = "20209", "20208"
 SHORT_AXIS_NIFTI = re.compile(r"sa\.nii(\.gz)?", re.I)
 LONG_AXIS_NIFTI = re.compile(r"la_[234]ch\.nii(\.gz)?", re.I)
-ACDC_CINE = re.compile(r".+_4d\.nii(\.gz)?")
-ACDC_FRAME = re.compile(r".+_frame\d+\.nii(\.gz)?")
+ACDC_FILE = re.compile(r"(?P<patient>.+)_(?:(?P<cine>4d)|frame\d+)\.nii(\.gz)?")
 ANY_NIFTI = re.compile(r"(?P<stem>.+?)\.nii(\.gz)?", re.I)
+MOST_NAME_BYTES = 200
 
 
 @dataclass
@@ -30,6 +31,9 @@ class Found:
 
 
 def named(name: str, layout: Layout, *paths: Path) -> Source:
+    """A name too long for the store's files ends in a hash of the whole."""
+    if len(raw := as_text(name).encode()) > MOST_NAME_BYTES:
+        name = f"{raw[: MOST_NAME_BYTES - 9].decode(errors='ignore')}~{zlib.crc32(raw):08x}"
     return Source(as_text(name), None, layout, paths)
 
 
@@ -37,15 +41,19 @@ def matching(pattern: re.Pattern[str], files: Sequence[Path]) -> list[Path]:
     return [file for file in files if pattern.fullmatch(file.name)]
 
 
-def nifti_source(folder: Path, files: Sequence[Path]) -> Source | None:
-    paths = (
-        matching(SHORT_AXIS_NIFTI, files)[-1:]
-        or matching(ACDC_CINE, files)[-1:]
-        or matching(ACDC_FRAME, files)
-    )
-    if not paths:
-        return None
-    return replace(named(folder.name, "nifti", *paths), long_axes=tuple(matching(LONG_AXIS_NIFTI, files)))
+def nifti_sources(folder: Path, files: Sequence[Path]) -> list[Source]:
+    """A folder of one patient gives its name to the visit. Several patients in it go by their files' names."""
+    if short_axis := matching(SHORT_AXIS_NIFTI, files):
+        source = named(folder.name, "nifti", short_axis[-1])
+        return [replace(source, long_axes=tuple(matching(LONG_AXIS_NIFTI, files)))]
+    frames, cines = defaultdict(list), {}
+    for file in files:
+        if (match := ACDC_FILE.fullmatch(file.name)) and match["cine"]:
+            cines[match["patient"]] = [file]
+        elif match:
+            frames[match["patient"]].append(file)
+    patients = frames | cines
+    return [named(name if len(patients) > 1 else folder.name, "nifti", *patients[name]) for name in patients]
 
 
 class Search:
@@ -75,6 +83,13 @@ class Search:
             name = path.parent.name if SHORT_AXIS_NIFTI.fullmatch(path.name) else nifti["stem"]
             self.found.sources.append(named(name, "nifti", path))
 
+    def note_beside_store(self, root: Path) -> None:
+        self.found.skipped += [
+            (path, "a folder or archive inside the output of a run")
+            for path, is_folder in children(root)
+            if (is_folder or path.suffix.lower() == ".zip") and path.name not in (*FOLDERS, *LATER_FOLDERS)
+        ]
+
     def walk(self, folder: Path) -> Iterator[Path]:
         """Add the archives and NIfTI visits at any depth; yield the folders that hold other files."""
         if folder.resolve() in self.visited:
@@ -87,13 +102,16 @@ class Search:
             self.found.sources.append(replace(named(folder.name, "folder", folder), fault=fault))
             return
         files = [path for path, is_folder in entries if not is_folder]
-        if any(file.name == MARKER for file in files):
-            return
         archives = [file for file in files if file.suffix.lower() == ".zip"]
+        if any(file.name == MARKER for file in files):
+            self.note_beside_store(folder)
+            return
         for archive in archives:
             self.add_archive(archive)
-        if source := nifti_source(folder, files):
-            self.found.sources.append(source)
+        if sources := nifti_sources(folder, files):
+            self.found.sources += sources
+            holders = [holder for path, is_folder in entries if is_folder for holder in self.walk(path)]
+            self.found.skipped += [(holder, "a folder inside a NIfTI visit") for holder in holders]
             return
         if len(files) > len(archives):
             yield folder
@@ -120,7 +138,8 @@ class Search:
             top = root.joinpath(*holder.relative_to(root).parts[:1])
             tops[top] = tops.get(top, False) or holds_dicom(holder)
         parts = [(top, top != root) for top, has_dicom in tops.items() if has_dicom]
-        if len(parts) > 1 and are_one_study(parts):
+        is_disc = len(parts) == 1 and (parts[0][0].name.upper() == "DICOM" or (root / "DICOMDIR").exists())
+        if is_disc or (len(parts) > 1 and are_one_study(parts)):
             self.found.sources.append(named(root.name, "folder", root))
         else:
             self.found.sources += [
@@ -143,14 +162,14 @@ class Search:
             source = replace(source, long_axes=tuple(dict.fromkeys(twins))) if twins else source
             sources.append(contested(source, [rival.location for rival in rivals]) if rivals else source)
         for (eid, instance), paths in self.twins.items():
-            fault = ("no short axis", f"{paths[0].name} has no {SHORT_AXIS_FIELD} archive with it")
+            fault = (NO_SHORT_AXIS, f"{paths[0].name} has no {SHORT_AXIS_FIELD} archive with it")
             sources.append(Source(eid, instance, "archive", (paths[0],), fault=fault))
         return Found(sorted(sources, key=lambda source: source.name), self.found.skipped)
 
 
 def contested(source: Source, rivals: Sequence[str]) -> Source:
     detail = " and ".join([source.location, *rivals]) + "; remove or rename all but one"
-    return replace(source, fault=("more than one input for the visit", detail))
+    return replace(source, fault=(CONTESTED, detail))
 
 
 def stored_sources(store: Store) -> list[Source]:
@@ -161,9 +180,7 @@ def stored_sources(store: Store) -> list[Source]:
             record.visit,
             "zarr",
             (store.zarr_path(record.name),),
-            fault=None
-            if record.stored and record.origin.fingerprint
-            else ("not ingested", "; ".join(record.reasons)),
+            fault=None if record.stored else (NOT_INGESTED, "; ".join(record.reasons)),
         )
         for record in store.records()
     ]
@@ -180,6 +197,7 @@ def discover(inputs: PathLike | Sequence[PathLike], out: Path | None = None) -> 
             search.add_file(path)
         elif (path / MARKER).exists():
             search.found.sources += [] if is_out else stored_sources(Store.open(path))
+            search.note_beside_store(path)
         elif is_out:
             raise UsageError(f"{given} is both input and output: choose another output folder")
         else:

@@ -3,7 +3,7 @@
 Geometry decides. Descriptions and image types only rank acquisitions that compete.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -18,6 +18,7 @@ REPLAN_DEG = 30.0
 LONG_AXIS_DEG = 60.0
 SAME_SLICE_MM = 1.5
 WHOLE_PLAN_SHARE = 0.8
+CINE_SHARE = 0.4  # Still pictures taken again, as in late enhancement, look like a cine of few frames.
 MOST_LONG_AXES = 12
 USUAL_HEART_AXIS = np.array([0.62, -0.62, -0.48])  # Base to apex in LPS: left, anterior, inferior.
 
@@ -77,16 +78,20 @@ def split_shifted(family: Plan) -> list[Plan]:
 
 
 def last_pass(plan: Plan) -> Plan:
-    """Where nearly every slice was taken again, the first pass is a plan of its own and gives none."""
+    """Where the stack was taken again some slices along, the first pass is a plan of its own and gives none."""
     positions = slots(plan)
-    repeats = [slot[-1] for slot in positions if len(slot) > 1 and not slot[-1].lost_frames]
-    if len(repeats) < WHOLE_PLAN_SHARE * (len(positions) - 2) or len(repeats) < limits.LEAST_SLICES:
+    repeated = [slot for slot in positions if len(slot) > 1 and not slot[-1].lost_frames]
+    if len(repeated) < limits.LEAST_SLICES:
         return plan
-    end_of_first = max(slot[0].order for slot in positions if len(slot) > 1)
-    again = [acquisition for acquisition in plan if acquisition.order > end_of_first]
-    if not again or len(slots(again)) < len(repeats):
+    # The second pass begins at the longest jump between the first takes and the repeats.
+    earliest = max(plan.index(slot[-2]) for slot in repeated) + 1
+    latest = min(plan.index(slot[-1]) for slot in repeated)
+    jumps = np.abs(np.diff(depths_mm(plan, plan[0].plane.normal)))
+    start = max(range(earliest, latest + 1), key=lambda index: jumps[index - 1], default=0)
+    again = plan[start:]
+    if not start or len(slots(again)) < WHOLE_PLAN_SHARE * len(slots(plan[:start])):
         return plan
-    # A slice of the first pass stays only where the second didn't move: it began or ended in the same place.
+    # A slice of the first pass stays only where the second reaches no further than it did.
     moved = any(len(slot) == 1 and slot[0] in again for slot in (positions[0], positions[-1]))
     return again if moved else plan
 
@@ -104,6 +109,8 @@ def find_plans(acquisitions: Sequence[Acquisition]) -> list[Plan]:
 
 def latest_whole_plan(plans: list[Plan]) -> Plan:
     """Of the stacks that cut across the heart's axis, the last that wasn't broken off."""
+    frames = [np.median([acquisition.frames for acquisition in plan]) for plan in plans]
+    plans = [plan for plan, count in zip(plans, frames, strict=True) if count >= CINE_SHARE * max(frames)]
     axis = min(
         (plan[0].plane.normal for plan in plans), key=lambda normal: angle_deg(normal, USUAL_HEART_AXIS)
     )
@@ -114,16 +121,18 @@ def latest_whole_plan(plans: list[Plan]) -> Plan:
 
 
 def refuse_mixed_studies(cines: Sequence[Acquisition], stacks: Sequence[Plan]) -> None:
+    advice = "give each its own zip, or its own folder directly under INPUT"
     if len({str(cine.first.get("PatientID")) for cine in cines if cine.first.get("PatientID")}) > 1:
-        raise VisitError(
-            "more than one study", "the cines have different patient IDs; give each its own folder"
-        )
-    by_study = defaultdict(list)
-    for acquisition in (acquisition for stack in stacks for acquisition in stack):
-        by_study[str(acquisition.first.get("StudyInstanceUID"))].append(acquisition)
-    whole = WHOLE_PLAN_SHARE * max(len(slots(stack)) for stack in stacks)
-    if sum(len(members) >= whole for members in by_study.values()) > 1:
-        raise VisitError("more than one study", "stacks have different study UIDs; give each its own folder")
+        raise VisitError("more than one study", f"the cines have different patient IDs; {advice}")
+    studies = Counter(str(cine.first.get("StudyInstanceUID")) for stack in stacks for cine in stack)
+    if sum(count >= limits.LEAST_SLICES for count in studies.values()) > 1:
+        raise VisitError("more than one study", f"stacks have different study UIDs; {advice}")
+
+
+def overlaps(plan: Plan, other: Plan) -> bool:
+    """Whether most of `other` lies within the plan's reach, and so isn't its continuation."""
+    own, theirs = (depths_mm(some, plan[0].plane.normal) for some in (plan, other))
+    return bool(own.min() - SAME_SLICE_MM <= np.median(theirs) <= own.max() + SAME_SLICE_MM)
 
 
 def choose_stack(acquisitions: Sequence[Acquisition]) -> Choice:
@@ -148,8 +157,9 @@ def choose_stack(acquisitions: Sequence[Acquisition]) -> Choice:
             "other sequence: the only stack is described as something other than a plain cine"
         )
     pick_slices(choice, plan, [cine for cine in cines if cine not in candidates])
-    in_stacks = {acquisition for stack in stacks for acquisition in stack}
-    doubt_strays(choice, [a for a in acquisitions if a not in in_stacks and not a.first.is_named_otherwise])
+    rivals = {acquisition for stack in stacks if overlaps(plan, stack) for acquisition in stack}
+    others = [a for a in acquisitions if a not in rivals and not a.first.is_named_otherwise]
+    doubt_strays(choice, [a for a in others if not are_alike(plan[0], a) or len(a.images) == 1])
     if unused := len(acquisitions) - len(plan):
         choice.notes.append(f"{unused} acquisitions are not part of the short-axis stack")
     return choice

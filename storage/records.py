@@ -1,21 +1,12 @@
 """What a run remembers of each visit. The tables are built from these records alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from cohort.kernels.values import VisitError
-from cohort.storage.sources import as_text, visit_name
+from cohort.storage.sources import Origin, as_text, visit_name
 
 Status = Literal["ok", "flagged", "failed", "ingested"]
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Which input a visit came from, and the state that input was in."""
-
-    location: str
-    size_bytes: int
-    fingerprint: str
 
 
 @dataclass(frozen=True)
@@ -52,6 +43,14 @@ class Record:
     @property
     def causes(self) -> set[str]:
         return {reason.partition(":")[0] for reason in self.reasons}
+
+    def keeping_scans_of(self, earlier: "Record | None") -> "Record":
+        """A failure that leaves stored scans as they are. A later run can measure those again."""
+        return (
+            replace(self, origin=earlier.origin, stored=True, retry=True)
+            if earlier and earlier.stored
+            else self
+        )
 
 
 def failure(error: Exception) -> dict[str, Any]:

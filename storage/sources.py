@@ -1,7 +1,7 @@
 """Where one visit's scans lie, and reading them."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -12,6 +12,8 @@ from cohort.storage.files import children, is_remote
 from cohort.storage.members import archive_members, folder_members, is_clutter
 
 Layout = Literal["archive", "folder", "loose files", "nifti", "zarr"]
+NO_SHORT_AXIS, NOT_INGESTED = "no short axis", "not ingested"
+CONTESTED = "more than one input for the visit"
 OTHER_VISITS = (".zip", ".nii", ".nii.gz")
 
 
@@ -34,6 +36,16 @@ def files_under(folder: Path, recurse: bool = True) -> Iterator[Path]:
             yield from files_under(path) if recurse and (is_remote(path) or not path.is_symlink()) else ()
         elif not path.name.lower().endswith(OTHER_VISITS) and (is_remote(path) or path.is_file()):
             yield path
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Which input a visit came from. A fingerprint changes with any file's name, size or time."""
+
+    location: str
+    size_bytes: int
+    fingerprint: str
+    long_axis_fingerprint: str = ""
 
 
 @dataclass(frozen=True)
@@ -62,15 +74,20 @@ class Source:
             return list(files_under(self.paths[0], recurse=self.layout == "folder"))
         return [*self.paths, *self.long_axes]
 
-    def fingerprint(self) -> tuple[int, str]:
-        """Bytes of short axis, and a hash that changes with any file's name, size or time."""
+    def origin(self) -> Origin:
         try:
-            stats = [(file, file.stat()) for file in self.files()]
+            stats = {file: file.stat() for file in self.files()}
         except OSError:
-            return 0, ""  # Reading will meet the same fault, and report it.
-        listing = [(file.name, stat.st_size, stat.st_mtime) for file, stat in stats]
-        size = sum(stat.st_size for file, stat in stats if file not in self.long_axes)
-        return size, hashlib.sha256(repr((listing, self.fault)).encode()).hexdigest()[:16]
+            return Origin(self.location, 0, "")  # Reading will meet the same fault, and report it.
+
+        def fingerprint(files: Sequence[Path]) -> str:
+            listing = [(file.name, stats[file].st_size, stats[file].st_mtime) for file in files]
+            return hashlib.sha256(repr((listing, self.fault)).encode()).hexdigest()[:16]
+
+        short_axis = [file for file in stats if file not in self.long_axes]
+        size = sum(stats[file].st_size for file in short_axis)
+        views = fingerprint(self.long_axes) if self.long_axes else ""
+        return Origin(self.location, size, fingerprint(short_axis), views)
 
     def read(self) -> Scan:
         # Imported here, so that listing a cohort doesn't wait for the decoders to load.

@@ -17,12 +17,14 @@ from typing import Any
 from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike, children, is_remote, location, remove_tree, replacing, upload
 from cohort.storage.locks import sole_writer
-from cohort.storage.records import Origin, Record
+from cohort.storage.records import Record
+from cohort.storage.sources import Origin
 
 FORMAT_VERSION = 1
 MARKER = "cohort.json"
 RETIRED = ".retired"
 FOLDERS = ("visits", "records", "tables", ".staging")
+LATER_FOLDERS = ("reviews", "report_figures")
 REMOTE_READS = 32
 
 
@@ -73,8 +75,8 @@ class Store:
                 # Scans aren't for everyone to read. A folder that holds other things is left as it is.
                 if not any(root.iterdir()) and root.stat().st_uid == os.getuid():
                     root.chmod(root.stat().st_mode & ~stat.S_IRWXO)
-                for name in FOLDERS[:3]:
-                    (root / name).mkdir(mode=0o770)
+                for name in (*FOLDERS[:3], "reviews"):
+                    (root / name).mkdir(mode=0o770, exist_ok=True)
             cls(root).describe({})
         return cls.open(root)
 
@@ -142,6 +144,7 @@ class Store:
     def withdraw(self, subject_ids: Iterable[str]) -> set[str]:
         if withdrawn := self.withdrawn().union(subject_ids):
             with replacing(self.root / "withdrawn.json") as draft:
+                draft.touch(0o660)
                 draft.write_text(json.dumps(sorted(withdrawn)))
         return withdrawn
 

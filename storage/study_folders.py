@@ -1,6 +1,7 @@
 """Telling a folder of DICOM studies from one study with a folder for each series."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from pathlib import Path
 import pydicom
 
 from cohort.storage.dicom_files import looks_like_dicom
+from cohort.storage.limits import LEAST_SLICES
 from cohort.storage.sources import files_under
 
 SAMPLES = 12
+MOST_LOCALISERS = 40
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Glimpse:
     orientation: str
     position: str
     is_multi_frame: bool
+    is_gated: bool
 
 
 def dicom_files(folder: Path, recurse: bool = True) -> Iterator[Path]:
@@ -39,15 +43,24 @@ def glimpses(files: Sequence[Path]) -> Iterator[Glimpse]:
             header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
             study, series, orientation, position = (str(header.get(keyword) or "") for keyword in keywords)
             frames = header.get("NumberOfFrames") or 1
-            glimpse = Glimpse(study, series, orientation, position, frames > 60)
+            glimpse = Glimpse(
+                study,
+                series,
+                orientation,
+                position,
+                frames > 60,
+                (header.get("CardiacNumberOfImages") or 0) > 1,
+            )
             if study:
                 yield glimpse
 
 
-def holds_stack(seen: Sequence[Glimpse]) -> bool:
-    """Three parallel planes among the samples, or a file with more frames than one slice has."""
-    planes = [orientation for orientation, _ in {(glimpse.orientation, glimpse.position) for glimpse in seen}]
-    return any(planes.count(plane) >= 3 for plane in planes) or any(g.is_multi_frame for g in seen)
+def holds_stack(files: Sequence[Path]) -> bool:
+    """Enough parallel planes of a cine among some samples, or a file with more frames than one slice has."""
+    seen = list(glimpses(files[:: max(1, len(files) // SAMPLES)]))
+    places = {(g.orientation, g.position) for g in seen if g.is_gated or len(files) > MOST_LOCALISERS}
+    planes = Counter(orientation for orientation, _ in places)
+    return max(planes.values(), default=0) >= LEAST_SLICES or any(g.is_multi_frame for g in seen)
 
 
 def are_one_study(parts: Sequence[tuple[Path, bool]]) -> bool:
@@ -55,15 +68,15 @@ def are_one_study(parts: Sequence[tuple[Path, bool]]) -> bool:
 
     Copies of one study share its UID too, so at most one part may hold a whole stack.
     """
-    studies = set()
-    for folder, recurse in parts:
-        studies |= {glimpse.study for glimpse in glimpses(list(islice(dicom_files(folder, recurse), 2)))}
-        if len(studies) > 1:
-            return False
-    stacks = 0
-    for folder, recurse in parts:
-        files = list(dicom_files(folder, recurse))
-        stacks += holds_stack(list(glimpses(files[:: max(1, len(files) // SAMPLES)])))
-        if stacks > 1:
-            return False
+    studies, stacks = set(), 0
+    try:
+        for folder, recurse in parts:
+            studies |= {glimpse.study for glimpse in glimpses(list(islice(dicom_files(folder, recurse), 2)))}
+            if len(studies) > 1:
+                return False
+        for folder, recurse in parts:
+            if (stacks := stacks + holds_stack(list(dicom_files(folder, recurse)))) > 1:
+                return False
+    except OSError:
+        return False  # Reading that part will meet the same fault, and give it a row.
     return len(studies) == 1

@@ -10,7 +10,8 @@ from cohort.phantom import Phantom
 from cohort.storage.biobank_writer import FIRST_ID
 from cohort.storage.columns import INDICES, REGIONAL
 from cohort.storage.frames import as_arrow, write_arrow
-from cohort.storage.records import Origin, Record
+from cohort.storage.records import Record
+from cohort.storage.sources import Origin
 from cohort.storage.store import Store
 from cohort.storage.visit_zarr import write_visit
 

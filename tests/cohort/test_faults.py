@@ -21,7 +21,8 @@ from cohort.graph import Context, measure_task, run_jobs
 from cohort.jobs import Job, plan_jobs
 from cohort.method import Settings
 from cohort.storage.discovery import discover
-from cohort.storage.records import Origin, Record
+from cohort.storage.records import Record
+from cohort.storage.sources import Origin
 from cohort.storage.store import Store
 from tests.studies import measure_here, phantom_slices, write_zip
 

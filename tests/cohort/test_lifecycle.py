@@ -69,6 +69,17 @@ def test_a_withdrawn_participant_is_gone_and_stays_out(how, finished, tmp_path):
     assert cohort.read_table(out)["subject_id"].tolist() == ["9000000", "9000002"]
 
 
+def test_a_biobank_id_is_withdrawn_from_folders_named_after_its_visits(tmp_path):
+    for name in ("9000001_2", "9000001_20209_3_0", "90000011"):
+        (tmp_path / "in" / name).mkdir(parents=True)
+        (tmp_path / "in" / name / "sa.nii.gz").write_bytes(b"")
+    measure_here(tmp_path / "in", tmp_path / "out")
+    cohort.run(tmp_path / "in", tmp_path / "out")
+    (tmp_path / "gone.txt").write_text("9000001\n")
+    assert cohort.withdraw(tmp_path / "out", tmp_path / "gone.txt") == 2
+    assert cohort.read_table(tmp_path / "out")["subject_id"].tolist() == ["90000011"]
+
+
 def test_masks_from_another_tool_are_measured_as_they_are(tmp_path):
     cine, masks = Phantom.random(3).image(4)
     for name in "ab":
@@ -100,9 +111,10 @@ def test_vtk_reads_the_exported_meshes(finished, tmp_path):
     )
 
 
-def test_exporting_images_never_overwrites_the_input(tmp_path):
+def test_exporting_never_writes_into_the_input(tmp_path):
     (tmp_path / "in/a").mkdir(parents=True)
     nifti.write_nifti(tmp_path / "in/a/sa.nii.gz", Phantom.random(0).image(2)[0])
     measure_here(tmp_path / "in", tmp_path / "out")
-    with pytest.raises(cohort.UsageError, match="overwrite the input"):
-        cohort.export(tmp_path / "out", images=tmp_path / "in")
+    for kind in ("images", "masks"):
+        with pytest.raises(cohort.UsageError, match="into the input"):
+            cohort.export(tmp_path / "out", **{kind: tmp_path / "out/../in"})

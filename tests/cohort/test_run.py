@@ -19,7 +19,8 @@ from cohort.storage import nifti
 from cohort.storage.discovery import discover
 from cohort.storage.sources import Source
 from cohort.storage.store import Store
-from tests.studies import measure_here, phantom_cine, phantom_slices, write_zip
+from tests.storage.oddities import tilt
+from tests.studies import measure_here, phantom_cine, phantom_slices, write_folder, write_zip
 
 
 @pytest.fixture
@@ -68,10 +69,27 @@ def test_other_weights_measure_every_visit_again_even_without_its_archive(copied
 def test_someone_elses_scan_under_a_known_name_overwrites_nothing(tmp_path):
     first, second = (write_zip(tmp_path / f"site{seed}/a.zip", phantom_slices(seed)) for seed in (0, 1))
     original = measure_here(first, tmp_path / "out")["a"]
+    first.unlink()
     for _ in range(2):
         assert measure_here(second, tmp_path / "out")["a"].causes == {"more than one input for the visit"}
     np.testing.assert_array_equal(cohort.open_visit(tmp_path / "out", "a")["image"], phantom_cine(0).pixels)
-    assert measure_here(first, tmp_path / "out")["a"].indices == original.indices
+    assert measure_here(first.parent, tmp_path / "out")["a"].indices == original.indices
+    moved = write_folder(tmp_path / "unzipped/a", phantom_slices(0))
+    assert measure_here(moved, tmp_path / "out")["a"].indices == original.indices
+
+
+def test_part_of_the_input_or_a_damaged_copy_loses_nothing_stored(tmp_path):
+    short_axis, out = write_zip(tmp_path / "sa/9000001_20209_2_0.zip", phantom_slices()), tmp_path / "out"
+    write_zip(tmp_path / "la/9000001_20208_2_0.zip", tilt(phantom_slices()[4:5], 90))
+
+    def views(folder, **settings):
+        return measure_here(tmp_path / folder, out, **settings)["9000001_2"].indices.get("long_axis_views")
+
+    assert [views("sa"), views("la"), views("sa", impute=False)] == [0, 1, 1]
+    short_axis.write_bytes(b"cut short")
+    assert views("sa") is None
+    short_axis.unlink()
+    assert views("la") == 1
 
 
 def test_a_passing_fault_is_tried_again(tmp_path, monkeypatch):

@@ -156,6 +156,11 @@ def two_people_together(slices):
     return slices + decoy(slices, 900, PatientID="another")
 
 
+@oddity("failed", "more than one study")
+def two_studies_of_one_person(slices):
+    return slices + decoy(slices[:6], 900, StudyInstanceUID="1.2.3")
+
+
 # Encoding
 
 
@@ -338,6 +343,25 @@ def stack_planned_again_one_slice_along(slices):
     return move(decoy(slices, 1), normal=10) + later(slices)
 
 
+@oddity("ok", "not part of the short-axis stack")
+def stack_planned_again_three_slices_along(slices):
+    return move(decoy(slices, 1), normal=30) + later(slices)
+
+
+@oddity("ok", "not part of the short-axis stack")
+def stack_planned_again_three_slices_back(slices):
+    return move(decoy(slices, 1), normal=-30) + later(slices)
+
+
+@oddity("ok", "latest whole short-axis stack")
+def still_pictures_taken_twice(slices):
+    stills = [frames[:1] for frames in slices]
+    values = {"SliceThickness": 4, "CardiacNumberOfImages": None}
+    return (
+        slices + decoy(stills, 900, TriggerTime=700, **values) + decoy(stills, 950, TriggerTime=705, **values)
+    )
+
+
 @oddity("ok", "latest whole short-axis stack")
 def second_plan_broken_off(slices):
     return slices + move(decoy(slices[:5], 900), normal=4)
@@ -413,6 +437,12 @@ def lost_middle_slice(slices):
 @oddity("flagged", "tilted by 12 degrees")
 def non_parallel_slice(slices):
     tilt(slices[-1:], 12)
+    return slices
+
+
+@oddity("flagged", "another protocol")
+def protocol_changes_part_way(slices):
+    edit(slices[-4:], SliceThickness=4)
     return slices
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from cohort.storage.discovery import discover
 from cohort.storage.errors import UsageError
+from tests.storage.oddities import edit
 from tests.studies import as_files, phantom_slices, write_folder
 
 
@@ -37,7 +38,12 @@ def test_a_folder_that_mixes_every_layout(tmp_path):
     assert identities(tmp_path) == expected
     assert [len(source.long_axes) for source in found.sources] == [0, 1, 0, 0, 0, 0]
     assert [path.name for path in found.sources[-1].paths] == ["p1_frame01.nii.gz", "p1_frame09.nii.gz"]
-    assert {path.name for path, _ in found.skipped} == {"9000001_20210_2_0.zip", "other.nii.gz", "notes"}
+    assert {path.name for path, _ in found.skipped} == {
+        "9000001_20210_2_0.zip",
+        "other.nii.gz",
+        "notes",
+        "x.zip",
+    }
 
 
 def test_a_folder_that_is_itself_one_study(tmp_path):
@@ -46,6 +52,33 @@ def test_a_folder_that_is_itself_one_study(tmp_path):
         write_folder(tmp_path / f"by series/Se{index}", [frames])
     assert identities(tmp_path / "flat", tmp_path / "by series") == [("by series", None), ("flat", None)]
     assert identities(tmp_path) == [("by series", None), ("flat", None)]
+
+
+def test_a_disc_and_a_study_with_localisers_are_each_one_visit(tmp_path):
+    slices = phantom_slices()
+    write_folder(tmp_path / "disc/DICOM", slices)
+    write_folder(tmp_path / "study/SAX", slices)
+    write_folder(
+        tmp_path / "study/scout", edit([frames[:1] for frames in slices], CardiacNumberOfImages=None)
+    )
+    assert identities(tmp_path / "disc", tmp_path / "study") == [("disc", None), ("study", None)]
+
+
+def test_patients_in_one_flat_folder_stay_apart(tmp_path):
+    touch(
+        tmp_path,
+        "p1_frame01.nii.gz",
+        "p1_frame09.nii.gz",
+        "p2_frame01.nii.gz",
+        "p2_4d.nii.gz",
+        "p3/sa.nii.gz",
+    )
+    assert [(s.name, len(s.paths)) for s in discover(tmp_path).sources] == [("p1", 2), ("p2", 1), ("p3", 1)]
+
+
+def test_long_names_are_shortened_and_stay_distinct(tmp_path):
+    touch(tmp_path, *(os.fsdecode(b"\xe9" * 60 + end) for end in (b"a.zip", b"b.zip")))
+    assert [len(name) for name, _ in identities(tmp_path)] == [200, 200]
 
 
 def test_copies_of_one_study_stay_apart(tmp_path):
