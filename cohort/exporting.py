@@ -9,6 +9,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 from tqdm import tqdm
 
+from cohort.kernels.values import Array, usual_gap_mm
 from cohort.results import PathLike
 from cohort.storage.errors import UsageError
 from cohort.storage.files import replacing
@@ -42,12 +43,20 @@ def write_stack(visit: StoredVisit, array: str, folder: Path) -> None:
         (folder / f"{stem}_completed.json").write_text(json.dumps({"synthetic_slices": synthetic}))
 
 
+def nearest_slice_is_imputed(visit: StoredVisit, points_mm: Array) -> Array:
+    affine, acquired_mm = np.array(visit.about["affine"]), visit.array("z_mm")
+    depths_mm = (points_mm - affine[:3, 3]) @ np.linalg.inv(affine)[2, :3] * usual_gap_mm(acquired_mm)
+    slice_mm = np.append(acquired_mm, visit.about["imputed_z_mm"])
+    return np.asarray(np.abs(depths_mm[..., None] - slice_mm).argmin(-1) >= len(acquired_mm))
+
+
 def write_meshes(visit: StoredVisit, folder: Path) -> None:
     from cohort.kernels.shape.fit import patient_mesh  # Loads torch.
 
     if fit := visit.fit():
         time_ms = visit.array("time_ms")
         points, triangles, labels = patient_mesh(fit)
+        labels["imputed"] = nearest_slice_is_imputed(visit, points).any(0).astype(int)
         write_series(
             folder, points, triangles, labels, np.arange(len(points)) if np.isnan(time_ms).any() else time_ms
         )

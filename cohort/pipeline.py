@@ -59,18 +59,17 @@ def analyse(scan: Scan, steps: Steps) -> Analysis:
     with timed("complete"):
         completion = complete(acquired.heart, models.ends, models.cascade, steps.impute)
     doubts, fit = [*scan.doubts, *acquired.doubts, *completion.doubts], None
-    with timed("shape"):
-        try:
-            fit = fit_heart(completion.heart, scan.long_axes, models.shape)
-        except VisitError as error:
-            doubts.append(str(error))
     with timed("measure"):
         indices = rows.description(scan, notes) | rows.volumetric(cine, acquired.heart, completion)
         indices |= {"base_first": location.base_first, "quality_score": acquired.quality_score}
         tables = {"curves": rows.curves(cine, completion.heart)}
-        if fit:
+    with timed("shape"):
+        try:
+            fit = fit_heart(completion.heart, scan.long_axes, models.shape)
             mesh_indices, tables["regional"] = rows.of_fit(fit, completion, models.shape)
             indices |= mesh_indices
+        except VisitError as error:
+            doubts.append(str(error))
     derived = Derived(
         acquired.masks, imputed_slices(cine, location, completion), fit.compact if fit else None
     )

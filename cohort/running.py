@@ -128,8 +128,10 @@ def work(
     shared_folder = Path(".cohort-slurm").absolute() if is_remote(store.root) else store.staging
 
     def count_workers() -> int:
-        if bool(count := len(client.nthreads())) == bool(bar.desc):
-            bar.set_description_str("" if count else "waiting for workers")
+        count = len(client.nthreads())
+        bar.set_description_str(
+            "" if count else "waiting for workers", refresh=not count and sys.stderr.isatty()
+        )
         return count
 
     with (

@@ -27,10 +27,10 @@ def load_cascade(weights: Weights, device: torch.device) -> tuple[Generator, ...
 def masks_of_area(chances: Array, areas_mm2: Array, pixel_mm: tuple[float, float]) -> Array:
     """From (frame, structure, row, column), give each structure in turn its likeliest free pixels."""
     masks = np.zeros((len(chances), chances[0, 0].size), np.uint8)
-    counts = np.rint(areas_mm2 / np.prod(pixel_mm)).astype(int).clip(0, masks.shape[1] // 3)
+    counts = np.rint(areas_mm2 / np.prod(pixel_mm)).astype(int)
     for mask, frame_chances, frame_counts in zip(masks, chances, counts, strict=True):
         for label, chance, count in zip(STRUCTURES, frame_chances, frame_counts, strict=True):
-            if count:
+            if count := min(count, np.count_nonzero(mask == 0) - 1):
                 mask[np.argpartition(np.where(mask, np.inf, -chance.ravel()), count)[:count]] = label
     return masks.reshape(len(chances), *chances.shape[2:])
 

@@ -10,6 +10,7 @@ from cohort.reports.labels import UNITS
 from cohort.reports.limits import Values
 from cohort.reports.selection import is_later, is_sound, raw_values
 from cohort.storage.errors import UsageError
+from cohort.storage.index_tables import IMPUTED
 from cohort.storage.sheets import KEY
 
 LEAST_PAIRS = 3
@@ -79,7 +80,10 @@ def usable(visits: pd.DataFrame, keys: list[str], which: str, messages: list[str
     kept = is_sound(visits)
     if left_out := (~kept).sum():
         messages.append(f"Left out {left_out:,} flagged, failed or rejected visit(s) of the {which} table")
-    if "visit" not in keys and (later := is_later(visits)).any():
+    if imputed := (kept & visits.reindex(columns=IMPUTED).gt(0).any(axis=1)).sum():
+        messages.append(f"{imputed:,} visit(s) of the {which} table include imputed slices")
+    # A repeat scan never stands in for a first one that was flagged: the other table holds the first.
+    if "visit" not in keys and (later := is_later(visits, visits["subject_id"].notna())).any():
         messages.append(
             f"Left out {later.sum():,} later visit(s) of the {which} table: the other has no `visit`"
         )

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from cohort.storage.errors import UsageError
+from cohort.storage.id_lists import some
 from cohort.storage.sheets import plain
 
 MOST_CHARACTERS = 2000
@@ -89,6 +90,10 @@ def compare(left: Any, op: ast.cmpop, right: Any) -> pd.Series:
         raise UsageError(f"`{column.name}` holds {kind}; one value is {column.dropna().iloc[0]}")
     if column.isna().all():
         return pd.Series(pd.NA, column.index, "boolean")
+    if is_text and isinstance(op, ast.NotEq | ast.NotIn):  # A misspelt value would keep everyone.
+        known = ["female", "male"] if column.name == "sex" else sorted(column.dropna().unique())
+        if strangers := [each for each in others if isinstance(each, str) and each not in known]:
+            raise UsageError(f"nobody's `{column.name}` is {strangers[0]!r}; the values are {some(known)}")
     if is_membership:
         found = column.isin(others) == isinstance(op, ast.In)
         return pd.Series(found, dtype="boolean").mask(column.isna())

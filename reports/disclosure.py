@@ -9,7 +9,7 @@ import pandas as pd
 
 from cohort.reports.limits import LEAST_TO_SHOW
 from cohort.reports.ranges import Ranges
-from cohort.reports.selection import Options
+from cohort.reports.selection import CELL, Options
 from cohort.storage.index_tables import MISSING
 
 FEW = f"<{LEAST_TO_SHOW}"
@@ -104,13 +104,15 @@ def shareable(found: Ranges) -> Shareable:
     limits, regional = found.table, found["regional_ranges"]
     must_round = bool(is_few(flow["visits"]).any() or is_few(coverage["visits"]).any())
     must_round |= bool(limits["suppressed"].any())
+    # Bars that held the people of a suppressed cell would give its count away.
+    in_shown_cell = found.cells.groupby(CELL, observed=True)["sex"].transform("size") >= LEAST_TO_SHOW
     return Shareable(
         flow=flow.assign(visits=masked(flow["visits"], must_round)),
         coverage=coverage.assign(visits=masked(coverage["visits"], must_round)),
         limits=limits.dropna(subset="n"),
         regional=regional.dropna(subset="n"),
         curves=found["centile_curves"],
-        histograms=histograms_of(found.values, found.cells["sex"]),
+        histograms=histograms_of(found.values[in_shown_cell], found.cells["sex"][in_shown_cell]),
         imputation=found["imputation_effect"].query("n_imputed > 0"),
         options=found.options,
         provenance=found.provenance,

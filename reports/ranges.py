@@ -116,10 +116,10 @@ def advice(people: pd.DataFrame, flow: pd.DataFrame, kept: pd.Series) -> list[st
 
 def compute_ranges(measured: Measured, covariates: Sequence[Covariates], options: Options) -> Ranges:
     visits = measured.visits
-    people, messages = attach(visits, [*covariates, *measured.covariates])
+    people, is_listed, messages = attach(visits, [*covariates, *measured.covariates])
     people = selection.with_body_size(people)
     cells = selection.cells_of(people, options)
-    kept, flow = selection.select(visits, people, cells, options)
+    kept, flow = selection.select(visits, people, is_listed, cells, options)
     everyones = selection.measure_values(visits, people).rename_axis(columns="measure")
     values, own_cells = everyones[kept], cells[kept]
 

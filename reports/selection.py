@@ -96,9 +96,9 @@ def is_sound(visits: pd.DataFrame) -> pd.Series:
     return ~pd.DataFrame(unsound(visits)).any(axis=1)
 
 
-def is_later(visits: pd.DataFrame) -> pd.Series:
-    """Whether the same person has an earlier sound visit."""
-    in_order = visits.loc[is_sound(visits), ["subject_id", "visit"]].sort_values("visit", kind="stable")
+def is_later(visits: pd.DataFrame, among: pd.Series) -> pd.Series:
+    """Whether the same person has an earlier visit among those."""
+    in_order = visits.loc[among, ["subject_id", "visit"]].sort_values("visit", kind="stable")
     return in_order["subject_id"].duplicated().reindex(visits.index, fill_value=False)
 
 
@@ -108,16 +108,16 @@ def first_causes(reasons: pd.Series) -> pd.Series:
 
 
 def select(
-    visits: pd.DataFrame, people: pd.DataFrame, cells: pd.DataFrame, options: Options
+    visits: pd.DataFrame, people: pd.DataFrame, is_listed: pd.Series, cells: pd.DataFrame, options: Options
 ) -> tuple[pd.Series, pd.DataFrame]:
-    """Which visits count, and how many each step left out."""
+    """Which visits count, and how many each step left out. `is_listed` tells who has a row of covariates."""
     steps = unsound(visits) | {
-        "A later visit of the same person": is_later(visits),
+        "A later visit of the same person": is_later(visits, is_sound(visits)),
         "Sex or age unknown": people["sex"].isna() | people["age_years"].isna(),
         "Outside the age bands": cells["age_group"].isna(),
     }
     if options.where:
-        steps["Not known to meet the condition"] = ~meets(people, options.where)
+        steps["Not known to meet the condition"] = ~(is_listed & meets(people, options.where))
     if options.by:
         steps["Stratum unknown"] = cells["stratum"].isna()
     kept = pd.Series(True, visits.index)

@@ -77,9 +77,17 @@ COVERAGE = (
     *variants("upper", "high end of its 95% interval. Null unless an end was completed"),
 )
 SHAPE_INDICES = (
-    Column("wall_thickness_mean_mm", "double", "mm", "LV wall thickness at ED: the mean of segments 1 to 16"),
     Column(
-        "wall_thickness_max_mm", "double", "mm", "LV wall thickness at ED: the greatest of segments 1 to 16"
+        "wall_thickness_mean_mm",
+        "double",
+        "mm",
+        "LV wall thickness at ED: the mean of segments 1 to 16 that a slice shows",
+    ),
+    Column(
+        "wall_thickness_max_mm",
+        "double",
+        "mm",
+        "LV wall thickness at ED: the greatest of segments 1 to 16 that a slice shows",
     ),
     Column(
         "lv_gcs_pct", "double", "%", "Global circumferential strain at ES: change in mid-wall ring length"
@@ -167,9 +175,9 @@ CURVES = Table(
         *IDENTITY,
         Column("frame", "int32", "", "Counted from 0"),
         Column("time_ms", "double", "ms", "Time since the R wave: the median trigger time of the slices"),
-        Column("lv_volume_ml", "double", "mL", "LV cavity volume"),
-        Column("rv_volume_ml", "double", "mL", "RV cavity volume"),
-        Column("myocardium_volume_ml", "double", "mL", "LV myocardial volume"),
+        Column("lv_volume_ml", "double", "mL", "LV cavity volume, with any imputed slices"),
+        Column("rv_volume_ml", "double", "mL", "RV cavity volume, with any imputed slices"),
+        Column("myocardium_volume_ml", "double", "mL", "LV myocardial volume, with any imputed slices"),
     ),
 )
 TABLES = {table.name: table for table in (INDICES, CURVES, REGIONAL)}

@@ -18,7 +18,15 @@ TITLED_HEADER = re.compile(r"(.*?)(?:\s*\|\s*instance (\d))?", re.I | re.S)
 # In order of preference.
 NAMES = {
     "sex": ("sex", "patientsex", "gender"),
-    "age_years": ("ageatscan", "ageatimaging", "ageatvisit", "agewhenattendedassessmentcentre", "age"),
+    "age_years": (
+        "ageatscan",
+        "ageatimaging",
+        "ageatmri",
+        "ageatcmr",
+        "ageatvisit",
+        "agewhenattendedassessmentcentre",
+        "age",
+    ),
     "height_cm": ("height", "standingheight"),
     "weight_kg": ("weight", "bodyweight"),
     "centre": ("centre", "center", "ukbiobankassessmentcentre"),
@@ -41,7 +49,7 @@ class Quantity:
 QUANTITIES = {
     "age_years": Quantity((0, 120), (0, 120), dict.fromkeys(("years", "yrs", "yr", "y"), 1)),
     "height_cm": Quantity((50, 250), (90, 250), {"cm": 1, "m": 1, "in": 2.54, "inches": 2.54}),
-    "weight_kg": Quantity((10, 400), (10, 130), {"kg": 1, "lb": 0.45359237, "lbs": 0.45359237}),
+    "weight_kg": Quantity((10, 400), (25, 130), {"kg": 1, "lb": 0.45359237, "lbs": 0.45359237}),
 }
 
 

@@ -7,7 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from cohort.storage.covariate_fields import QUANTITIES, fields_of, inferred, read_field, recognise
+from cohort.storage.covariate_fields import (
+    FIRST_IMAGING_INSTANCE,
+    QUANTITIES,
+    fields_of,
+    inferred,
+    read_field,
+    recognise,
+)
 from cohort.storage.frames import read_frame, write_frame
 from cohort.storage.id_lists import some
 from cohort.storage.sheets import KEY, Sheet, read_sheet
@@ -33,6 +40,10 @@ def covariates_in(sheet: Sheet) -> Covariates:
     undated = {field.name: read_field(sheet, field) for field in fields if field.instance is None}
     others = {header: inferred(rows[header]) for header in rows.columns if header not in taken}
     table = pd.concat([rows[KEY], pd.DataFrame(undated | others, rows.index)], axis=1)
+    if sheet.id_header.endswith("eid"):
+        table.loc[table["visit"].isin(range(FIRST_IMAGING_INSTANCE)), table.columns.isin(QUANTITIES)] = None
+    if any(field.name == "age_years" and field.instance for field in fields):
+        table["age_years"] = float("nan")  # Beside ages by instance, a plain one is that at recruitment.
     for instance in sorted({field.instance for field in fields if field.instance}):
         dated = pd.DataFrame({f.name: read_field(sheet, f) for f in fields if f.instance == instance})
         dated = dated.dropna(how="all").assign(subject_id=rows["subject_id"], visit=instance)
@@ -109,11 +120,15 @@ def mismatches(
     return [f"{len(who):,} {what}: {some(who.tolist())}" for what, who in found.items() if len(who)]
 
 
-def attach(visits: pd.DataFrame, sources: Sequence[Covariates]) -> tuple[pd.DataFrame, list[str]]:
-    """A row of covariates for each visit: from the first source that gives each, and last from DICOM."""
-    people, messages = pd.DataFrame(index=visits.index), []
+def attach(visits: pd.DataFrame, sources: Sequence[Covariates]) -> tuple[pd.DataFrame, pd.Series, list[str]]:
+    """A row of covariates for each visit: from the first source that gives each, and last from DICOM.
+
+    Also who is listed in the first source. Of the others, a blank doesn't mean "no".
+    """
+    people, messages, is_listed = pd.DataFrame(index=visits.index), [], pd.Series(True, visits.index)
     for source in sources:
         values, has_row = matched(source, visits)
+        is_listed = has_row if source is sources[0] else is_listed
         messages += source.notes + (mismatches(source, visits, values, has_row) if people.empty else [])
         for name in values:
             if name not in people:
@@ -124,4 +139,4 @@ def attach(visits: pd.DataFrame, sources: Sequence[Covariates]) -> tuple[pd.Data
         absent = pd.Series(None, visits.index, dtype)
         from_dicom = visits.get(f"dicom_{name}", absent).astype(dtype)
         people[name] = people.get(name, absent).astype(dtype).fillna(from_dicom)
-    return people, messages
+    return people, is_listed, messages

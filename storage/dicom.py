@@ -121,7 +121,7 @@ def acquisitions_in(members: Iterable[Member], doubts: list[str]) -> list[Acquis
 
 
 def read_scan(members: Iterable[Member], twin: Iterable[Member] | None = None) -> Scan:
-    """`twin` holds further long-axis views; a fault in it never costs the short axis."""
+    """`twin` holds further long-axis views; a fault in it flags the visit, and never fails it."""
     doubts: list[str] = []
     with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote header values.
         acquisitions = acquisitions_in(members, doubts)

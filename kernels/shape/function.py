@@ -20,7 +20,7 @@ from cohort.kernels.shape.template import (
     aha_segments,
     enclosed_ml,
 )
-from cohort.kernels.values import Array
+from cohort.kernels.values import Array, VisitError
 
 SEGMENTS = np.arange(1, 18)
 FINER, HARMONICS = 4, 9
@@ -92,7 +92,10 @@ def strains_and_size(ed_and_es: Tensor, segments: dict[str, list[Any]]) -> dict[
     mid_wall = ed_and_es[:, [ENDO, EPI]].mean(1)
     around_mm = (mid_wall - mid_wall.roll(1, 2))[:, : CAP.start].norm(dim=-1).sum((1, 2))
     along_mm = mid_wall.diff(dim=1).norm(dim=-1).sum((1, 2))
-    ed_mm, es_mm = (np.array(segments[f"thickness_{phase}_mm"][:16]) for phase in ("ed", "es"))
+    is_seen = np.array(segments["basis"][:16]) != "model"
+    if not is_seen.any():
+        raise VisitError("no 3D fit", "no slice shows any segment's wall at both ED and ES")
+    ed_mm, es_mm = (np.array(segments[f"thickness_{phase}_mm"][:16])[is_seen] for phase in ("ed", "es"))
     cavity = ed_and_es[0, ENDO]
     length_mm = (cavity[-1].mean(0) - cavity[0].mean(0)).norm()
     return {

@@ -6,8 +6,13 @@ import nibabel
 import numpy as np
 import pytest
 import xarray as xr
+from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 import cohort
+from cohort.kernels.heart import Heart
+from cohort.kernels.impute import between
+from cohort.kernels.orientation import Orientation
+from cohort.kernels.values import Cine
 from cohort.storage.columns import GLOBAL_INDICES, renamed
 from cohort.storage.visit_zarr import StoredVisit
 from tests.storage.oddities import apex_first
@@ -77,6 +82,28 @@ def test_exports_keep_synthetic_slices_apart_and_agree_with_the_table(runs, tmp_
         assert voxels * np.prod(image.header.get_zooms()[:3]) / 1000 == pytest.approx(row[name], rel=1e-3)
     cohort.export(runs[0] / "off", masks=tmp_path)
     assert [file.name for file in folder.iterdir()] == ["seg_sa.nii.gz"]
+
+
+def test_exported_meshes_mark_what_rests_on_synthetic_slices(runs, tmp_path):
+    cohort.export(runs[0] / "on", meshes=tmp_path)
+    marked = {}
+    for name in ("whole", "cut", "reversed"):
+        (reader := vtkXMLPolyDataReader()).SetFileName(str(tmp_path / name / "heart_000.vtp"))
+        reader.Update()
+        segment, imputed = (
+            np.array(reader.GetOutput().GetPointData().GetArray(a)) for a in ("aha_segment", "imputed")
+        )
+        marked[name] = set(segment[imputed == 1])
+    assert not marked["whole"] and set(range(7)) <= marked["cut"] == marked["reversed"] <= set(range(13))
+
+
+def test_a_blended_slice_keeps_its_area_when_the_cavity_fills_its_box():
+    radius = np.hypot(*np.ogrid[-32:32, -32:32])
+    masks = np.tile(np.select([radius < 25, radius < 29], [1, 2]).astype(np.uint8), (4, 2, 1, 1))
+    heart = Heart.of(Cine(masks, (1.5, 1.5), np.arange(4) * 10.0, np.eye(4)), masks, Orientation((), False))
+    np.testing.assert_array_equal(
+        np.bincount(between(heart, 1, 0.5)[1].ravel()), np.bincount(masks[0].ravel())
+    )
 
 
 def test_a_lost_middle_slice_is_filled_in_place(tmp_path):

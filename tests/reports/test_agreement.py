@@ -51,3 +51,13 @@ def test_tables_of_other_people_are_compared_as_samples(tmp_path):
     frame.assign(lv_mass_g="heavy").to_csv(tmp_path / "b.csv", index=False)
     with pytest.raises(cohort.UsageError, match=r"`lv_mass_g` is not a number for 9000001 \(heavy\)"):
         cohort.compare(tmp_path / "a.csv", tmp_path / "b.csv")
+
+
+def test_a_repeat_scan_is_not_paired_with_a_first_one(tmp_path):
+    first = pd.DataFrame({"subject_id": list("abcde"), "lv_edv_ml": [120.0, 150, 170, 140, 160]})
+    ours = first.assign(visit=2, status=["flagged"] + ["ok"] * 4)
+    pd.concat([ours, ours[:1].assign(visit=3, status="ok", lv_edv_ml=90)]).to_csv(
+        tmp_path / "b.csv", index=False
+    )
+    first.to_csv(tmp_path / "a.csv", index=False)
+    assert cohort.compare(tmp_path / "a.csv", tmp_path / "b.csv").table["bias"].tolist() == [0]

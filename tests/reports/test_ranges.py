@@ -192,3 +192,38 @@ def test_odd_cohorts_still_get_finite_curves(seed):
         for values in (rng.standard_cauchy(len(ages)), np.arange(len(ages)) == 7, ages * 2 + (ages < 50)):
             model = fit_age_model(ages, values.astype(float), False)
             assert model is None or np.isfinite(list(model.centiles().values())).all()
+
+
+@pytest.fixture
+def men_of_60(tmp_path):
+    """Ranges of 20 scans, which DICOM gives sex and age, under a covariate file for the first 10."""
+    subject_ids = [str(9000000 + number) for number in range(20)]
+    scans = {
+        "subject_id": subject_ids,
+        "lv_edv_ml": np.arange(20) + 140,
+        "dicom_sex": "male",
+        "dicom_age_years": 60,
+    }
+
+    def with_columns(columns, **options):
+        pd.DataFrame({"eid": subject_ids[:10], **columns}).to_csv(tmp_path / "people.csv", index=False)
+        found = ranges_of(tmp_path, pd.DataFrame(scans), covariates=tmp_path / "people.csv", **options)
+        return limits_of(found, "lv_edv_ml")["n"].to_dict()
+
+    return with_columns
+
+
+def test_someone_absent_from_the_covariates_is_not_known_to_be_healthy(men_of_60):
+    assert men_of_60({"diabetes": ["yes"] * 4 + [""] * 6}, where="diabetes is null") == {("male", "55-64"): 6}
+
+
+def test_excluding_a_value_that_nobody_has_is_refused(men_of_60):
+    with pytest.raises(cohort.UsageError, match="Current"):
+        men_of_60({"smoker": ["Current", "Never"] * 5}, where="smoker != 'current'")
+
+
+@pytest.mark.parametrize(
+    "columns", [{"instance": 0}, {"21003-2.0": [60] * 5 + [None] * 5}, {"age_at_mri": 60}]
+)
+def test_age_at_recruitment_never_stands_in(columns, men_of_60):
+    assert men_of_60({"age": 50, "sex": "M"} | columns) == {("male", "55-64"): 20}

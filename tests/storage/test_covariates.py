@@ -58,7 +58,7 @@ def saved(tmp_path, text, name="people.csv"):
 
 def attached(path, identities=(("9000001", 2), ("9000002", 2)), **columns):
     visits = pd.DataFrame(list(identities), columns=["subject_id", "visit"]).assign(**columns)
-    people, messages = attach(visits, [read_covariates(path)])
+    people, _, messages = attach(visits, [read_covariates(path)])
     return people, "\n".join(messages)
 
 
