@@ -23,7 +23,7 @@ from cohort.kernels.shape.template import (
 from cohort.kernels.values import Array, VisitError
 
 SEGMENTS = np.arange(1, 18)
-FINER, HARMONICS = 4, 9
+FINER, RIPPLE_MM = 4, 25.0
 
 
 def finer(surface: Tensor) -> Array:
@@ -37,7 +37,9 @@ def finer(surface: Tensor) -> Array:
 def thickness_mm(vertices: Tensor) -> Array:
     """(ring, spoke) shortest distance across the wall: the mean from each side."""
     # Ripples from the pixels would make every shortest distance a little short.
-    vertices = torch.fft.irfft(torch.fft.rfft(vertices, dim=2)[:, :, : HARMONICS + 1], SPOKES, dim=2)
+    girth_mm = (vertices[ENDO] - vertices[ENDO].roll(1, 1)).norm(dim=-1).sum(1, keepdim=True)
+    is_kept = torch.arange(SPOKES // 2 + 1) <= (girth_mm / RIPPLE_MM).clamp(min=2)
+    vertices = torch.fft.irfft(torch.fft.rfft(vertices, dim=2) * is_kept[..., None], SPOKES, dim=2)
     sides = [
         KDTree(finer(vertices[to]), balanced_tree=False).query(vertices[start].numpy())[0]
         for start, to in ((ENDO, EPI), (EPI, ENDO))

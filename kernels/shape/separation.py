@@ -20,8 +20,10 @@ def epicardium_at(epicardium: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
 
     # Unwrapped and stacked ring after ring, the angles of a frame make one rising list to search.
     offsets, turn = rings - centres[..., None], 2 * torch.pi
-    first = offsets[..., :1].angle()
-    angles = ((offsets.angle() - first) % turn).cummax(-1).values
+    first = (angles := offsets.angle())[
+        ..., :1
+    ]  # Computed twice, it could round to a whole turn from itself.
+    angles = ((angles - first) % turn).cummax(-1).values
     angles = (
         torch.nn.functional.pad(angles, (0, 1), value=turn) + 2 * turn * torch.arange(RINGS)[:, None]
     ).flatten(1)
@@ -36,17 +38,41 @@ def epicardium_at(epicardium: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     return centre, radius
 
 
+def clearance(epicardium: Tensor, surface: Tensor) -> tuple[Tensor, Tensor]:
+    """For (frame, ring, spoke, 3) points: complex offsets from the LV's axis, and how far outside the wall."""
+    points = surface.flatten(1, 2)
+    centre, radius = epicardium_at(epicardium, points)
+    offsets = torch.view_as_complex(points[..., :2].contiguous()) - centre
+    return offsets.view(surface.shape[:3]), (offsets.abs() - radius).view(surface.shape[:3])
+
+
+def levelled(surface: Tensor) -> Tensor:
+    """Slide (frame, ring, spoke, 3) vertices along their spokes until each ring lies in a plane."""
+    spokes = surface.transpose(1, 2)
+    heights = spokes[..., 2].cummax(-1).values.contiguous()
+    wanted = heights.mean(1, keepdim=True).expand_as(heights).contiguous()
+    after = torch.searchsorted(heights, wanted).clamp(1, RINGS - 1)
+    start, stop = heights.gather(2, after - 1), heights.gather(2, after)
+    share = ((wanted - start) / (stop - start).clamp(min=1e-3)).clamp(0, 1)[..., None]
+    above, below = (spokes.gather(2, ring[..., None].expand(-1, -1, -1, 2)) for ring in (after - 1, after))
+    return torch.cat([above.lerp(below, share), wanted[..., None]], -1).transpose(1, 2)
+
+
 def separated(vertices: Tensor) -> Tensor:
     """Draw the endocardium inside the epicardium, and push the RV outside it."""
     vertices = vertices.clone()
-    vertices[:, ENDO, ..., 2].clamp_(max=vertices[:, EPI, -1:, :, 2] - WALL_MM)
-    points = vertices[:, [ENDO, RV]].flatten(1, 3)
-    centre, radius = epicardium_at(vertices[:, EPI], points)
-    offsets = torch.view_as_complex(points[..., :2].contiguous()) - centre
-    (endo_mm, rv_mm), (endo_limit, rv_limit) = offsets.abs().chunk(2, 1), radius.chunk(2, 1)
-    lengths = torch.cat(
-        [endo_mm.minimum((endo_limit - WALL_MM).clamp(min=0)), rv_mm.maximum(rv_limit + GAP_MM)], 1
+    endo, epi, rv = vertices[:, ENDO], vertices[:, EPI], vertices[:, RV]
+    epi[:, :-1] = levelled(epi)[:, :-1]
+    endo[..., 2].clamp_(max=epi[:, -1:, :, 2] - WALL_MM)
+    offsets, outside_mm = clearance(epi, endo)
+    endo[..., :2] -= torch.view_as_real(
+        offsets.sgn() * (outside_mm + WALL_MM).clamp(min=0).minimum(offsets.abs())
     )
-    moved = torch.view_as_real(centre + offsets.sgn() * lengths)
-    vertices[:, [ENDO, RV], ..., :2] = moved.view(-1, 2, RINGS, SPOKES, 2)
+    offsets, outside_mm = clearance(epi, rv)
+    rv[..., :2] += torch.view_as_real(offsets.sgn() * (GAP_MM - outside_mm).clamp(min=0))
+    # The wall is convex, so an edge can dip into it between two vertices that are clear.
+    along = [clearance(epi, rv[:, :-1].lerp(rv[:, 1:], share))[1] for share in (0.25, 0.5, 0.75)]
+    dips_mm = torch.nn.functional.pad((GAP_MM - torch.stack(along).amin(0)).clamp(min=0), (0, 0, 1, 1))
+    rv[..., :2] += torch.view_as_real(offsets.sgn() * torch.maximum(dips_mm[:, :-1], dips_mm[:, 1:]))
+    rv[:, -1] = rv[:, -1, :1].clone()
     return vertices

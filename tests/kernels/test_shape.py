@@ -22,6 +22,7 @@ from cohort.kernels.shape.model import ShapeModel
 from cohort.kernels.shape.template import ENDO, EPI, RV
 from cohort.kernels.values import Label
 from cohort.phantom import Phantom
+from cohort.storage.labelled import read_reference
 
 AS_IT_IS = Orientation((), False)
 
@@ -56,7 +57,7 @@ def test_thickness_strain_and_volume(seed, models):
     fit, segments = measured(*phantom.image(2), models)
     truth = [true_thickness_mm(phantom, contraction) for contraction in (0, 1)]
     for phase, expected in zip(("ed", "es"), truth, strict=True):
-        np.testing.assert_allclose(segments[f"thickness_{phase}_mm"][:16], expected[:16], atol=0.5)
+        np.testing.assert_allclose(segments[f"thickness_{phase}_mm"], expected, atol=0.5)
     assert segments["basis"] == ["acquired"] * 16 + ["model"]
 
     ed, es = (np.mean(meridians(phantom, c, np.array(template.HEIGHTS)), 0) for c in (0, 1))
@@ -125,6 +126,12 @@ def test_the_exported_mesh_is_closed_faces_out_and_lies_on_the_masks(models):
 
     voxels = np.argwhere(masks[:, 0] == Label.RV)[:, ::-1] @ cine.affine[:3, :3].T + cine.affine[:3, 3]
     assert np.linalg.norm(voxels[:, None] - points[0][labels["surface"] == 3][::5], axis=-1).min(1).mean() < 8
+
+
+@pytest.mark.parametrize("number", range(5, 101, 5))
+def test_surfaces_of_real_hearts_dont_cross(number, data, models):
+    reference = read_reference(data / f"acdc/patient{number:03}")
+    assert crossing_share(measured(reference.cine, reference.masks, models)[0].vertices) == 0
 
 
 def test_the_model_ignores_pose_and_bounds_its_modes():
