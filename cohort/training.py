@@ -1,14 +1,13 @@
 """`cohort train`: from labelled scans to a weights file, resumably."""
 
 import os
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from cohort.devices import choose_device
-from cohort.kernels.recipes import RECIPES
+from cohort.kernels.recipes import FINE_TUNING, RECIPES
 from cohort.kernels.values import Label, LabelledStack
 from cohort.learning.workshop import Workshop
 from cohort.method import MODELS, check_choice, weights_path
@@ -19,7 +18,6 @@ from cohort.storage.files import replacing
 from cohort.storage.pack import read_pack, write_pack
 
 PHANTOM_SEEDS = range(1000, 1004)  # The demo's phantoms count from 0, so they stay unseen.
-FINE_TUNING_STEPS = 3000
 
 
 def phantom_stacks() -> list[LabelledStack]:
@@ -74,11 +72,11 @@ def train(
     workshop = Workshop(stacks, Path(out), choose_device(device), steps, progress)
     if fine_tune:
         shipped = read_weights(weights_path(None, model))
-        trained = workshop.unet(
-            f"{model}-tuned", replace(RECIPES[model], steps=FINE_TUNING_STEPS), stacks, shipped
-        )
+        trained = workshop.unet(f"{model}-tuned", FINE_TUNING[model], stacks, shipped)
     elif model in RECIPES:
         trained = workshop.unet(model, RECIPES[model], stacks)
+        if model == "segmenter" and steps is None:
+            trained = workshop.unet("segmenter-finish", FINE_TUNING[model], stacks, trained)
     else:
         # Imported by name, so that the networks train where scikit-learn isn't installed.
         trained = getattr(import_module(f"cohort.learning.{model}"), f"train_{model}")(workshop)

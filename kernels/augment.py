@@ -18,11 +18,17 @@ OFF_HEART_CHANCE = 0.02
 
 @dataclass(frozen=True)
 class Views:
-    """How a network's training crops are framed."""
+    """How a network's training crops are framed.
+
+    restyled_share: of crops that get another scanner's look.
+    atrial_share: the least share of crops from slices past the base, which tight stacks rarely have.
+    """
 
     sides: tuple[int, ...]
     shift_mm: float
     either_way_up: bool
+    restyled_share: float = 1.0
+    atrial_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -137,7 +143,14 @@ def random_batch(picks: list[tuple[Source, int]], views: Views, pixel_mm: float,
     crops = torch.stack(
         [source.crop(index, pose, rng) for (source, index), pose in zip(picks, poses, strict=True)]
     )
-    images, shares = standardise(restyle(crops[:, :3]), (2, 3)), crops[:, 3:]
+    for crop, (source, index), pose in zip(crops, picks, poses, strict=True):
+        if views.atrial_share and index == 0 and rng.random() < 0.5:
+            # Else a slice with another picture above it would nearly always be ventricle.
+            moved = pose * rng.uniform(0.9, 1.25) + pose.new_tensor(rng.normal(0, 4, 2))
+            crop[0] = source.sample(source.images[:1], moved)[0]
+    is_restyled = torch.rand(len(picks), 1, 1, 1, device=like.device) < views.restyled_share
+    images, shares = torch.where(is_restyled, restyle(crops[:, :3]), crops[:, :3]), crops[:, 3:]
+    images = standardise(images, (2, 3))
     base_first = torch.rand(len(picks), device=like.device) >= 0.5 * views.either_way_up
     images = torch.where(base_first[:, None, None, None], images, images.flip(1))
     drawn = torch.stack([source.drawn[index] for source, index in picks])

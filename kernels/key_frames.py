@@ -36,6 +36,14 @@ def between_keys(keys: list[int], frames: int) -> Tensor:
     return torch.from_numpy(CubicSpline(keys, np.eye(len(keys)))(np.arange(frames))).float()
 
 
+def steadied(scores: Tensor) -> Tensor:
+    """Each key frame's median with its neighbours. A wall's steady movement passes; a basal slice's flicker doesn't."""
+    if len(scores) == KEY_FRAMES:
+        before, now, after = scores[:-2], scores[1:-1], scores[2:]
+        scores[1:-1] = now.clamp(torch.minimum(before, after), torch.maximum(before, after))
+    return scores
+
+
 def with_corrections(weights: Tensor, phases: list[int]) -> Tensor:
     """(frame, key + phase) weights that make each phase's frame equal its own, better, scores.
 

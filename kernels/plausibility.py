@@ -14,7 +14,7 @@ POSSIBLE = {
     "lv_ef_pct": (2, 95),
     "lv_mass_g": (20, 600),
     "rv_edv_ml": (15, 800),
-    "rv_ef_pct": (0, 95),
+    "rv_ef_pct": (-10, 95),  # At the LV's ES, a failing RV may not have emptied at all.
 }
 LEAST_FRAMES_FOR_JUMPS = 15
 JUMP_SHARE_OF_EDV = 0.3

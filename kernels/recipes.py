@@ -1,5 +1,7 @@
 """How the shipped locator and segmenter are trained."""
 
+from dataclasses import replace
+
 from torch import Tensor
 
 from cohort.kernels.augment import Batch, Views
@@ -27,5 +29,14 @@ RECIPES = {
         Views(sides=(96, 96, 112, 128), shift_mm=12, either_way_up=False),
         overlap_loss,
         steps=28_000,
+    ),
+}
+# The segmenter's training ends with its fine-tuning recipe.
+FINE_TUNING = {
+    "locator": replace(RECIPES["locator"], steps=3000),
+    "segmenter": replace(
+        RECIPES["segmenter"],
+        views=replace(RECIPES["segmenter"].views, restyled_share=0.6, atrial_share=0.1),
+        steps=3000,
     ),
 }

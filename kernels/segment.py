@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cohort.kernels.key_frames import between_keys, key_frames, with_corrections
+from cohort.kernels.key_frames import between_keys, key_frames, steadied, with_corrections
 from cohort.kernels.locate import Location, largest_part
 from cohort.kernels.runtime import Runner
 from cohort.kernels.values import Array, Cine, Label
@@ -15,7 +15,8 @@ from cohort.kernels.window import Sampler, Window, context_step, out_of_window, 
 
 CLOSE_CALL = 1.5  # A difference of logits.
 Mirrors = tuple[tuple[int, ...], ...]
-MIRRORS: Mirrors = ((2,), (3,), (2, 3))
+HALF_TURN: Mirrors = ((2, 3),)
+ALL_MIRRORS: Mirrors = ((2,), (3,), (2, 3))
 PROBE_STRIDE = 4
 
 
@@ -89,7 +90,7 @@ class Frames:
         leads[::PROBE_STRIDE] = probed
         if others := [frame for frame in range(count) if frame % PROBE_STRIDE]:
             leads[others] = self.leads(index, others)
-        return leads
+        return steadied(leads)
 
 
 def likely_phases(leads: Iterable[Tensor], weights: Tensor) -> list[int]:
@@ -108,14 +109,14 @@ def label_crop(crop: Crop, segmenter: Runner) -> tuple[Array, Array]:
     (slices, frames, *shape), window = crop.pixels.shape, crop.window
     keys, spans = key_frames(crop.pixels), window.covered(tuple(shape), crop.pixel_mm)
     labels = np.zeros((frames, slices, *(span.stop - span.start for span in spans)), np.uint8)
-    at_keys = Frames(crop, segmenter, keys, MIRRORS if crop.thorough else ())
+    at_keys = Frames(crop, segmenter, keys, HALF_TURN if crop.thorough else ())
     leads = {
         index: some for index in range(slices) if (some := at_keys.leads_unless_empty(index)) is not None
     }
     if not leads:
         return labels, np.zeros(2)
     phases = likely_phases(leads.values(), weights := between_keys(keys, frames))
-    at_phases, counts = Frames(crop, segmenter, phases, MIRRORS), []
+    at_phases, counts = Frames(crop, segmenter, phases, ALL_MIRRORS if crop.thorough else HALF_TURN), []
     weights = with_corrections(weights, phases).to(segmenter.device)
     for index, plain in leads.items():
         counts.append(hesitation(careful := at_phases.leads(index)))
@@ -128,7 +129,7 @@ def label_crop(crop: Crop, segmenter: Runner) -> tuple[Array, Array]:
 def segment(
     cine: Cine, location: Location, segmenter: Runner, thorough: bool = False, label: Labeller = label_crop
 ) -> Segmentation:
-    """`thorough` takes a wider crop, and mirrors every key frame. `label` may do its part on another machine."""
+    """`thorough` takes a wider crop, and more mirror images. `label` may do its part on another machine."""
     turn, window = location.orientation, location.window(segmenter.design, wide=thorough)
     pixels, pixel_mm = turn.view(cine.pixels), turn.pixel_mm(cine.pixel_mm)
     rows, columns = Sampler(pixels.shape[2:], pixel_mm, window, torch.device("cpu")).spans

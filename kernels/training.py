@@ -52,6 +52,18 @@ def slice_weights(stack: LabelledStack) -> Array:
     return np.where(is_inner, 1.0, END_SLICE_WEIGHT) * min(1.0, stack.slice_spacing_mm / 8)
 
 
+def is_past_base(stack: LabelledStack) -> Array:
+    return np.asarray(~np.logical_or.accumulate((stack.masks == Label.LV).any((1, 2))) & stack.drawn.all())
+
+
+def slice_chances(stacks: Sequence[LabelledStack], atrial_share: float) -> Array:
+    weights, is_atrial = (np.concatenate(list(map(each, stacks))) for each in (slice_weights, is_past_base))
+    if is_atrial.any():
+        odds = weights[is_atrial].sum() / weights[~is_atrial].sum()
+        weights[is_atrial] *= max(1, atrial_share / (1 - atrial_share) / odds)
+    return np.asarray(weights / weights.sum())
+
+
 def reduced_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, fastest_precision(device) != "float32")
 
@@ -124,8 +136,7 @@ class Trainer(Learner):
         super().__init__(recipe.steps, [Optimiser(self.network, FINE_TUNING_RATE if start else PEAK_RATE)])
         sources = [Source(stack, self.network.design.pixel_mm, device) for stack in stacks]
         self.slices = [(source, index) for source in sources for index in range(len(source.images))]
-        weights = np.concatenate([slice_weights(stack) for stack in stacks])
-        self.chances = weights / weights.sum()
+        self.chances = slice_chances(stacks, recipe.views.atrial_share)
 
     def learn(self, rng: np.random.Generator) -> Tensor:
         picks = [self.slices[i] for i in rng.choice(len(self.slices), self.recipe.batch_size, p=self.chances)]

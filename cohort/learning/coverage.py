@@ -34,7 +34,7 @@ from cohort.learning.cuts import cut, kept_slices
 from cohort.learning.workshop import Workshop
 
 FOLDS = 4
-FALSE_ALARMS = 0.04  # Under 5%, for a threshold that is set on few subjects.
+FALSE_ALARMS = {"base": 0.035, "apex": 0.05}  # One at the base adds several times as much volume.
 COUNT_PENALTY, AREA_PENALTY = 100.0, 30.0
 
 
@@ -116,7 +116,9 @@ def fit_linear(cases: Sequence[Case], features: Array) -> tuple[Array, Array]:
     return counts.coef_[0], Ridge(AREA_PENALTY, fit_intercept=False).fit(design, truth).coef_.T
 
 
-def calibrate(cases: Sequence[Case], votes: Array) -> tuple[dict[str, Any], dict[str, Any]]:
+def calibrate(
+    cases: Sequence[Case], votes: Array, false_alarms: float
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """An end model's arrays, and its cross-validated figures."""
     features = np.c_[[case.count_features for case in cases], votes]
     centre, scale = features.mean(0), features.std(0) + 1e-6
@@ -130,7 +132,7 @@ def calibrate(cases: Sequence[Case], votes: Array) -> tuple[dict[str, Any], dict
         if case.is_predicted and case.missing <= MOST_IMPUTED
     ]
     whole = [chances[0] for case, chances in tested if not case.missing]
-    threshold = max(0.5, np.quantile(whole, 1 - FALSE_ALARMS))
+    threshold = max(0.5, np.quantile(whole, 1 - false_alarms))
     counts = np.array([count_from(chances, threshold) for _, chances in tested])
     errors_ml = np.array(
         [error_ml(case, count, fits[case.fold][1]) for (case, _), count in zip(tested, counts, strict=True)]
@@ -172,7 +174,7 @@ def train_coverage(workshop: Workshop) -> Weights:
     for end in ENDS:
         cases = [case for subject, segmenter in pairs for case in cases_of(subject, end, locator, segmenter)]
         networks, votes = train_networks(workshop, end, cases)
-        arrays, about[end] = calibrate(cases, votes)
+        arrays, about[end] = calibrate(cases, votes, FALSE_ALARMS[end])
         tensors |= networks | prefixed(end, arrays)
     return Weights(
         tensors, tuple(subject.name for subject, _ in pairs), {"networks": FOLDS, "figures": about}

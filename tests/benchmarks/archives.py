@@ -45,10 +45,16 @@ def bulky(dataset):
 
 
 def write_archives(studies, folder, count, frames=50, shape=(208, 198), pixel_mm=1.8):
-    """The first two Sunnybrook studies are whole. Every tenth archive has lost two slices of LV at the base."""
+    """The first two Sunnybrook studies are whole. Every tenth archive has lost two slices of LV at the base.
+
+    Writing is slow, so the ten kinds repeat, as links. A run shares no work between visits.
+    """
     first, second = (source.read().short_axis for source in discover([studies]).sources[:2])
     cines = [first, second] * 4 + [first, cut(second, slice(3, None))]
     for index in range(count):
-        if not (path := folder / f"{FIRST_ID + index}_20209_2_0.zip").exists():
-            cine = reshaped(cines[index % len(cines)], np.random.default_rng(index), frames, shape, pixel_mm)
+        path, kind = (folder / f"{FIRST_ID + number}_20209_2_0.zip" for number in (index, index % len(cines)))
+        if not kind.exists():
+            cine = reshaped(cines[index], np.random.default_rng(index), frames, shape, pixel_mm)
             write_archive(path, map(bulky, cine_datasets(cine, path.stem)))
+        elif not path.exists():
+            path.hardlink_to(kind)
