@@ -62,14 +62,11 @@ def curves(cine: Cine, heart: Heart) -> dict[str, list[Any]]:
 
 def of_fit(fit: Fit, completion: Completion, kit: ShapeKit) -> tuple[dict[str, Any], dict[str, list[Any]]]:
     """Columns for the indices, and the regional table's. ED and ES are the masks' frames."""
-    phases = completion.heart.phases
-    ed_and_es, segments = fit.vertices[phases], regional(fit, phases, completion.is_imputed)
+    ed_and_es, segments = fit.vertices, regional(fit, completion.is_imputed)
     scores = kit.fitter.model.scores(ed_and_es)[0][0, :SHAPE_MODES].tolist()
     row: dict[str, Any] = {
         "lv_gls_basis": "long_axis" if fit.base_tracked else "model",
-        "mesh_residual_mm": float(
-            residuals_mm(ed_and_es, fit.contours.of_frames(phases))[[ENDO, EPI]].mean()
-        ),
+        "mesh_residual_mm": float(residuals_mm(ed_and_es, fit.contours)[[ENDO, EPI]].mean()),
         "slice_shift_max_mm": float(np.abs(fit.contours.axes.shifts_mm).max()),
     }
     row |= variant("mesh", indices_at(mesh_volumes_ml(ed_and_es))) | strains_and_size(ed_and_es, segments)

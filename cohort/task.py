@@ -1,6 +1,8 @@
 """What a worker does for one visit. Pixels go from the input to the store, never through the scheduler."""
 
+import gc
 from dataclasses import replace
+from functools import cache
 
 import torch
 
@@ -18,16 +20,23 @@ from cohort.storage.sources import as_text
 from cohort.storage.store import Store
 
 
+@cache
+def settle_worker() -> None:
+    """Once the libraries and models are loaded."""
+    torch.set_num_threads(1)  # Visits run side by side, which scales better than threads within one.
+    gc.freeze()  # Else the collector walks all of torch during each visit, and again at exit.
+
+
 def measure_visit(
     job: Job, store: Store, settings: Settings, worker_index: int = 0, offload: bool = False
 ) -> Status:
     """A fault of the visit goes in its record. One of set-up or writing is raised, and ends the run."""
     check_reachable(store)
-    torch.set_num_threads(1)  # Visits run side by side, which scales better than threads within one.
     record, scan, derived, timed = job.record, None, None, Stopwatch()
     models = load_models(
         replace(settings, device="cpu") if offload else settings, record.method, worker_index
     )
+    settle_worker()
     remote = Offload(settings, record.method) if offload else None
     try:
         with timed("read"):

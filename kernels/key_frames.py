@@ -6,23 +6,23 @@ scores are interpolated. The time saved goes to ED and ES, from which the indice
 
 import numpy as np
 import torch
-from scipy.interpolate import CubicSpline
 from torch import Tensor
 
 from cohort.kernels.values import Array
 
-KEY_FRAMES = 18
+KEY_FRAMES = 16
 MOST_SURPRISE = 0.6
 CORRECTION_REACH = 0.15  # Of the beat.
 
 
-def key_frames(pixels: Array) -> list[int]:
-    """Of (slice, frame, row, column): the first, the last and others evenly between.
+def even_frames(frames: int) -> list[int]:
+    """The first, the last and others evenly between."""
+    return [round(frame) for frame in np.linspace(0, frames - 1, min(frames, KEY_FRAMES))]
 
-    All of them, if some image is far from what the key frames predict.
-    """
-    frames = pixels.shape[1]
-    keys = [round(frame) for frame in np.linspace(0, frames - 1, min(frames, KEY_FRAMES))]
+
+def key_frames(pixels: Array) -> list[int]:
+    """Of (slice, frame, row, column). All of them, if some image is far from what the even ones predict."""
+    keys = even_frames(frames := pixels.shape[1])
     images = torch.from_numpy(pixels[:, :, ::3, ::3].astype(np.float32)).flatten(2)
     surprise = (between_keys(keys, frames) @ images[:, keys] - images).norm(dim=2).max()
     movement = (images - images[:, :1]).norm(dim=2).max()
@@ -30,10 +30,15 @@ def key_frames(pixels: Array) -> list[int]:
 
 
 def between_keys(keys: list[int], frames: int) -> Tensor:
-    """(frame, key) weights. Straight lines would blunt the peak ejection and filling rates."""
+    """(frame, key) weights of a cubic spline. Straight lines would blunt the peak ejection and filling rates.
+
+    SciPy's gives the same, but takes longer to import than a visit takes to segment.
+    """
     if len(keys) == frames:
         return torch.eye(frames)
-    return torch.from_numpy(CubicSpline(keys, np.eye(len(keys)))(np.arange(frames))).float()
+    phase = np.arange(frames)[:, None] / frames
+    basis = np.c_[phase ** np.arange(4), (phase - phase[keys[2:-2], 0]).clip(0) ** 3]
+    return torch.from_numpy(basis @ np.linalg.inv(basis[keys])).float()
 
 
 def steadied(scores: Tensor) -> Tensor:

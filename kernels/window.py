@@ -1,5 +1,6 @@
 """Moving images between the scanner's grid and a network's."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,11 @@ class Window:
         """Positions of the window's rows (axis 0) or columns (axis 1)."""
         size = self.shape[axis]
         return self.centre_mm[axis] + (torch.arange(size) - (size - 1) / 2) * self.pixel_mm
+
+    def regridded(self, pixel_mm: float, stride: int) -> "Window":
+        """The same view or a little more, on other pixels. Its sides are multiples of `stride`."""
+        rows, columns = (math.ceil(side * self.pixel_mm / pixel_mm / stride - 1e-6) for side in self.shape)
+        return Window(self.centre_mm, (rows * stride, columns * stride), pixel_mm)
 
     def covered(self, shape: tuple[int, ...], pixel_mm: tuple[float, float]) -> tuple[slice, slice]:
         """The image's rows and columns that lie inside the window."""

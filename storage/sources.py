@@ -91,13 +91,15 @@ class Source:
 
     def read(self) -> Scan:
         # Imported here, so that listing a cohort doesn't wait for the decoders to load.
-        from cohort.storage import dicom, nifti, visit_zarr
+        from cohort.storage import dicom, visit_zarr
 
         if self.fault:
             raise VisitError(*self.fault)
         if self.layout == "zarr":
             return visit_zarr.StoredVisit(self.paths[0]).scan()
         if self.layout == "nifti":
+            from cohort.storage import nifti
+
             scan = nifti.read_scan(self.paths, self.long_axes)
         elif self.layout == "archive":
             twin = (member for path in self.long_axes for member in archive_members(path))

@@ -30,7 +30,7 @@ def add_stack(
         dtype=values.dtype,
         chunks=(1, *values.shape[1:]),
         shards=values.shape,
-        compressors=BloscCodec(cname="lz4", shuffle="bitshuffle", clevel=5),
+        compressors=BloscCodec(cname="lz4", shuffle="noshuffle" if name == "mask" else "bitshuffle"),
         dimension_names=dimensions,
         attributes=about,
         config={"write_empty_chunks": True},  # Looking for empty ones costs more than packing them.

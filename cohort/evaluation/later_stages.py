@@ -12,7 +12,8 @@ from cohort.kernels.locate import locate
 from cohort.kernels.overlap import dice, surface_distances_mm
 from cohort.kernels.plausibility import implausibilities
 from cohort.kernels.segment import segment
-from cohort.kernels.shape.fit import fit_by_appearance, fit_heart
+from cohort.kernels.shape.contours import find_contours
+from cohort.kernels.shape.fit import expand, fit_by_appearance, fit_heart
 from cohort.kernels.shape.sections import mesh_masks
 from cohort.kernels.values import Label, VisitError
 from cohort.learning.damage import FAILURE_DICE, UNSEEN_DAMAGE, damaged, mean_dice
@@ -29,11 +30,12 @@ def mesh_scores(reference: Reference, models: Models) -> dict[str, float]:
             reference.cine, segment(reference.cine, location, models.segmenter).masks, location.orientation
         )
         fit = fit_heart(heart, (), models.shape)
-        by_appearance = fit_by_appearance(heart, fit.contours, models.shape.fitter, models.shape.appearance)
+        contours = find_contours(heart, fit.contours.axes, slice(None))
+        by_appearance = fit_by_appearance(heart, contours, models.shape.fitter, models.shape.appearance)
     except VisitError:
         return {"fitted": 0}
     labels, scores = location.orientation.view(reference.masks), {"fitted": 1.0}
-    for name, vertices in (("mesh", fit.vertices), ("appearance_only", by_appearance)):
+    for name, vertices in (("mesh", expand(fit.compact)), ("appearance_only", by_appearance)):
         masks = mesh_masks(vertices, heart, fit.contours.axes)
         for label in list(Label)[1:]:
             scores[f"{name}_{label.name.lower()}_dice"] = dice(masks == label, labels == label)

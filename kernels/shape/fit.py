@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from cohort.kernels.heart import Heart
+from cohort.kernels.key_frames import between_keys, even_frames, with_corrections
 from cohort.kernels.shape.appearance import Appearance, View
 from cohort.kernels.shape.contours import Axes, Contours, find_axes, find_contours
 from cohort.kernels.shape.fitter import Fitter, contour_evidence, first_guess
@@ -39,7 +40,7 @@ class ShapeKit:
 
 @dataclass(frozen=True)
 class Fit:
-    """`vertices` are what `compact` expands to, in the fit's own frame."""
+    """`vertices` and `contours` are those of ED and ES. `compact` expands to every frame."""
 
     vertices: Tensor
     contours: Contours
@@ -48,18 +49,22 @@ class Fit:
     base_tracked: bool
 
 
-def compress(vertices: Tensor, to_patient: Array) -> CompactFit:
-    """A mean shape and the few ways in which it moves. That also smooths the movement."""
+def compress(vertices: Tensor, phases: list[int], to_patient: Array) -> CompactFit:
+    """A mean shape and the few ways in which it moves. ED and ES are kept exactly; the rest is smoothed."""
     flat = vertices.flatten(1).double()
     centred = flat - flat.mean(0)
-    courses = torch.linalg.eigh(centred @ centred.T).eigenvectors.flip(1)[:, : min(COMPONENTS, len(flat) - 1)]
-    shapes = torch.cat([flat.mean(0, keepdim=True), courses.T @ centred]).view(-1, *vertices.shape[1:])
-    return CompactFit(shapes.float().numpy(), np.c_[np.ones(len(flat)), courses.numpy()], to_patient)
+    exact = torch.linalg.qr(centred[phases].T).Q
+    rest = centred - centred @ exact @ exact.T
+    courses = torch.linalg.eigh(rest @ rest.T).eigenvectors.flip(1)[
+        :, : max(0, min(COMPONENTS, len(flat)) - 2)
+    ]
+    shapes = torch.cat([flat.mean(0, keepdim=True), exact.T, courses.T @ rest]).view(-1, *vertices.shape[1:])
+    return CompactFit(shapes.float().numpy(), np.c_[np.ones(len(flat)), centred @ exact, courses], to_patient)
 
 
-def expand(fit: CompactFit) -> Tensor:
+def expand(fit: CompactFit, frames: list[int] | slice = slice(None)) -> Tensor:
     """(frame, surface, ring, spoke, 3) in the fit's own frame."""
-    return separated(torch.tensordot(torch.tensor(fit.courses).float(), torch.tensor(fit.shapes), 1))
+    return separated(torch.tensordot(torch.tensor(fit.courses[frames]).float(), torch.tensor(fit.shapes), 1))
 
 
 def patient_mesh(fit: CompactFit) -> tuple[Array, Array, dict[str, Array]]:
@@ -94,7 +99,7 @@ def short_axis_views(heart: Heart, axes: Axes) -> list[View]:
     return views
 
 
-def oriented_contours(heart: Heart, kit: ShapeKit, frames: list[int] | slice = slice(None)) -> Contours:
+def oriented_contours(heart: Heart, kit: ShapeKit, frames: list[int]) -> Contours:
     return find_contours(
         heart, with_handedness(heart, find_axes(heart), kit.handedness, heart.to_patient), frames
     )
@@ -102,14 +107,22 @@ def oriented_contours(heart: Heart, kit: ShapeKit, frames: list[int] | slice = s
 
 @torch.inference_mode()
 def fit_heart(heart: Heart, long_axes: Sequence[Cine], kit: ShapeKit) -> Fit:
-    contours = oriented_contours(heart, kit)
+    """Key frames, ED and ES are fitted, and the rest interpolated as the masks are."""
+    keys, phases = even_frames(count := len(heart.volumes_ml)), sorted(set(heart.phases))
+    fitted = sorted({*keys, *phases})
+    contours = oriented_contours(heart, kit, fitted)
     vertices, to_patient = kit.fitter.fit(contours), fit_to_patient(heart, contours.axes)
-    views = [long_axis_view(cine, len(vertices), to_patient) for cine in long_axes]
-    vertices, evidence, base_tracked = long_axis_evidence(views, kit.appearance, vertices, heart.phases[0])
+    views = [long_axis_view(cine, count, to_patient) for cine in long_axes]
+    vertices, evidence, base_tracked = long_axis_evidence(
+        views, kit.appearance, vertices, fitted, heart.phases[0]
+    )
     if evidence:
         vertices = kit.fitter.beyond_model(vertices, [contour_evidence(contours), *evidence], rounds=2)
-    compact = compress(vertices, to_patient)
-    return Fit(expand(compact), contours, compact, len(evidence), base_tracked)
+    weights = with_corrections(between_keys(keys, count), phases)
+    every_frame = torch.tensordot(weights, vertices[[fitted.index(frame) for frame in keys + phases]], 1)
+    compact = compress(every_frame, phases, to_patient)
+    at_phases = contours.of_frames([fitted.index(frame) for frame in heart.phases])
+    return Fit(expand(compact, heart.phases), at_phases, compact, len(evidence), base_tracked)
 
 
 def fit_by_appearance(heart: Heart, contours: Contours, fitter: Fitter, appearance: Appearance) -> Tensor:

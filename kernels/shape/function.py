@@ -52,11 +52,11 @@ def by_segment(values: Array) -> Array:
     return np.asarray(np.bincount(segments, values.ravel())[1:] / np.bincount(segments)[1:])
 
 
-def bases(fit: Fit, phases: list[int], is_imputed: Array) -> list[str]:
+def bases(fit: Fit, is_imputed: Array) -> list[str]:
     """What each segment rests on: the least of what it does at ED and at ES."""
     found, segments = [], aha_segments()
-    depth_mm, has_wall = fit.contours.depth_mm.numpy(), fit.contours.valid[phases, EPI].numpy()
-    heights = fit.vertices[phases, ENDO, :, :, 2].mean(-1).numpy()
+    depth_mm, has_wall = fit.contours.depth_mm.numpy(), fit.contours.valid[:, EPI].numpy()
+    heights = fit.vertices[:, ENDO, :, :, 2].mean(-1).numpy()
     for level in (BASAL, MID, APICAL):
         top, bottom = heights[:, max(level.start - 1, 0), None], heights[:, level.stop, None]
         within = (depth_mm >= top) & (depth_mm <= bottom)
@@ -69,9 +69,9 @@ def bases(fit: Fit, phases: list[int], is_imputed: Array) -> list[str]:
     return [*found, "acquired" if fit.long_axis_views else "model"]
 
 
-def regional(fit: Fit, phases: list[int], is_imputed: Array) -> dict[str, list[Any]]:
+def regional(fit: Fit, is_imputed: Array) -> dict[str, list[Any]]:
     """Columns of 17 values."""
-    ed, es = fit.vertices[phases]
+    ed, es = fit.vertices
     ed_mm, es_mm = by_segment(thickness_mm(ed)), by_segment(thickness_mm(es))
     return {
         "segment": SEGMENTS.tolist(),
@@ -79,7 +79,7 @@ def regional(fit: Fit, phases: list[int], is_imputed: Array) -> dict[str, list[A
         "thickness_es_mm": es_mm.tolist(),
         "thickening_mm": (es_mm - ed_mm).tolist(),
         "motion_mm": np.sqrt(by_segment((es[ENDO] - ed[ENDO]).square().sum(-1).numpy())).tolist(),
-        "basis": bases(fit, phases, is_imputed),
+        "basis": bases(fit, is_imputed),
     }
 
 

@@ -25,13 +25,11 @@ def runs_through_lv(view: View, ed_vertices: Tensor) -> bool:
     return bool(((centres - view.to_fit[:3, 3]) @ view.normal).abs().max() < THROUGH_LV_SHARE * radius_mm)
 
 
-def without_shift(view: View, appearance: Appearance, vertices: Tensor) -> View:
+def without_shift(view: View, appearance: Appearance, vertices: Tensor, frames: list[int]) -> View:
     """Slide a view in its plane to undo its own breath-hold, judged on the LV walls of a few frames."""
     some = slice(None, None, max(1, len(vertices) // 5))
-    probe, total_mm = (
-        replace(view, images=view.images[some].contiguous(), to_fit=view.to_fit.clone()),
-        torch.zeros(3),
-    )
+    probe = replace(view, images=view.images[frames[some]], to_fit=view.to_fit.clone())
+    total_mm = torch.zeros(3)
     for _ in range(4):
         found = appearance.evidence(probe)(vertices[some])
         weights = found.weights * (found.crossings.vertex < RV * RINGS * SPOKES)
@@ -81,17 +79,22 @@ def base_descent_mm(views: Sequence[View], ed_vertices: Tensor, ed: int) -> Tens
 
 
 def long_axis_evidence(
-    views: Sequence[View], appearance: Appearance, vertices: Tensor, ed: int
+    views: Sequence[View], appearance: Appearance, vertices: Tensor, frames: list[int], ed: int
 ) -> tuple[Tensor, list[Evidence], bool]:
-    """The mesh with its LV base and tips following the views; their evidence; whether the base was tracked."""
+    """The mesh with its LV base and tips following the views; their evidence; whether the base was tracked.
+
+    `vertices` are those of `frames`, which include `ed`. The views hold every frame, which tracking needs.
+    """
+    at_ed = vertices[frames.index(ed)]
     views = [
-        without_shift(view, appearance, vertices) for view in views if runs_through_lv(view, vertices[ed])
+        without_shift(view, appearance, vertices, frames) for view in views if runs_through_lv(view, at_ed)
     ]
-    descent_mm = base_descent_mm(views, vertices[ed], ed)
+    descent_mm = base_descent_mm(views, at_ed, ed)
     if descent_mm is not None:
         extents_mm = vertices[:, :, [0, -1], :, 2].mean(-1)
-        extents_mm[:, :RV, 0] = extents_mm[ed, :RV, 0] + descent_mm[:, None] / (1 - HEIGHTS[1])
+        extents_mm[:, :RV, 0] = at_ed[:RV, 0, :, 2].mean(-1) + descent_mm[frames, None] / (1 - HEIGHTS[1])
         # The apex hardly moves, and its place jumps with the slices: start it steady and let the views move it.
         extents_mm[:, :RV, 1] = extents_mm[:, :RV, 1].mean(0)
         vertices = stretch(vertices, extents_mm)
-    return vertices, [appearance.evidence(view, WEIGHT) for view in views], descent_mm is not None
+    evidence = [appearance.evidence(replace(view, images=view.images[frames]), WEIGHT) for view in views]
+    return vertices, evidence, descent_mm is not None

@@ -4,6 +4,7 @@ Unzip, read with pydicom, save a float32 .nii.gz, load it, segment every whole s
 masks, load them, count voxels. Random weights cost as much as trained ones, so only the time means anything.
 """
 
+import sys
 import tempfile
 import time
 import zipfile
@@ -65,11 +66,15 @@ def count_lv_voxels(archive, folder, network):
     return (nibabel.load(folder / "seg_sa.nii.gz").get_fdata() == 1).sum((0, 1, 2))
 
 
-def seconds_per_visit(archives):
-    """On all the cores allowed, start-up left out."""
+def main():
+    """Print the seconds that each archive takes on all the cores allowed, start-up left out."""
     network = FullyConvolutional().eval().to(memory_format=torch.channels_last)
-    start = time.perf_counter()
-    for archive in archives:
+    for archive in sys.argv[1:]:
+        start = time.perf_counter()
         with tempfile.TemporaryDirectory() as scratch:
             count_lv_voxels(archive, Path(scratch), network)
-    return (time.perf_counter() - start) / len(archives)
+        print(time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    main()

@@ -13,6 +13,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
+from cohort.cluster import PRIVATE_CONFIG
 from cohort.storage.store import Store
 
 COHORT = Path(sys.executable).with_name("cohort")
@@ -40,6 +41,13 @@ def timed_run(archives, *options):
     return seconds, peak_gb, records
 
 
+def baseline_seconds(archives):
+    """Its fastest visit. It gets the workers' malloc settings, without which page faults can double its time."""
+    malloc = {key.split(".")[-1]: str(value) for key, value in PRIVATE_CONFIG.items() if "MALLOC" in key}
+    command = [sys.executable, "-m", "tests.benchmarks.baseline", *archives]
+    return min(map(float, subprocess.check_output(command, env=os.environ | malloc).split()))
+
+
 def report(rows):
     """Print (what, value, sign, target) rows, and return whether all are met."""
     met = [value >= target if sign == ">=" else value <= target for _, value, sign, target in rows]
@@ -50,7 +58,6 @@ def report(rows):
 
 def main():
     # Imported here: the other benchmarks borrow from this module, and must not pay for torch.
-    from tests.benchmarks import baseline
     from tests.benchmarks.archives import write_archives
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -68,7 +75,7 @@ def main():
     write_archives(Path(os.environ["COHORT_DATA"]) / "sunnybrook/studies", folder, options.visits, *shape)
     archives = sorted(folder.glob("*.zip"))[: options.visits]
 
-    baseline_s = baseline.seconds_per_visit(archives[:2])
+    baseline_s = baseline_seconds(archives[:3])
     run_s, peak_gb, records = timed_run(archives, "--precision", options.precision)
     stages = pd.DataFrame(record.core_seconds for record in records).fillna(0).mean()
     completed = sum(

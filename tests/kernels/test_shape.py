@@ -30,7 +30,7 @@ AS_IT_IS = Orientation((), False)
 def measured(cine, masks, models, turn=AS_IT_IS):
     heart = Heart.of(cine, masks, turn)
     fit = fit_heart(heart, (), models.shape)
-    return fit, regional(fit, heart.phases, np.zeros(len(masks), bool))
+    return fit, regional(fit, np.zeros(len(masks), bool))
 
 
 def meridians(phantom, contraction, heights):
