@@ -1,5 +1,8 @@
 """Running a trained U-Net over a cine, on CPU or CUDA."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 
@@ -17,6 +20,17 @@ def fastest_precision(device: torch.device) -> str:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return "bfloat16" if native else "float32"
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """A visit's operations are small: threads only wait for each other, and on a busy machine for long."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class Runner:

@@ -2,11 +2,14 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 
 import cohort
 from cohort.method import Settings
 from cohort.models import load_models
 from tests.studies import phantom_slices, write_zip
+
+torch.set_num_threads(1)  # As in the workers.
 
 
 @pytest.fixture(scope="session")

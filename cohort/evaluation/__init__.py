@@ -11,6 +11,7 @@ import pandas as pd
 from cohort.evaluation.completion import completion_tables, write_cuts
 from cohort.evaluation.later_stages import mesh_table, quality_table
 from cohort.evaluation.segmentation import by_diagnosis, by_level, compare, summarise
+from cohort.kernels.runtime import one_thread
 from cohort.method import EVALUATION_PARTS, MODELS, Settings, check_choice, weights_path
 from cohort.models import load_models, read_weights
 from cohort.results import read_table
@@ -93,7 +94,8 @@ def evaluate(
         if len(cuts):
             tables |= completion_tables(cuts, indices, store)
             tables["cross_validation"] = pd.DataFrame(weights["coverage"].about["figures"])
-    for part, make_table in (("mesh", mesh_table), ("quality", quality_table)):
-        if part in parts:
-            tables[part] = make_table(unseen, load_models(settings, settings.provenance()["method"]))
+    with one_thread():
+        for part, make_table in (("mesh", mesh_table), ("quality", quality_table)):
+            if part in parts:
+                tables[part] = make_table(unseen, load_models(settings, settings.provenance()["method"]))
     return Evaluation(subjects, tables, sum(folder.name in seen for folder in folders))

@@ -94,7 +94,7 @@ def detection_table(cases: pd.DataFrame) -> pd.DataFrame:
             ),
             "auc_pct": interval(chance, auc),
             "count_right_pct": interval(
-                100 * (1 - np.sign(np.abs(count - np.arange(count.shape[1])))), np.nanmean
+                100 * (1 - np.sign(np.abs(count - np.arange(len(count.T))))), np.nanmean
             ),
             "lv_edv_error_fall_pct": interval(
                 np.abs(errors[:, 1:]), lambda e: 100 - 100 * np.nansum(e[..., 1]) / np.nansum(e[..., 0])

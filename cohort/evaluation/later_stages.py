@@ -51,12 +51,14 @@ def mesh_table(references: Sequence[Reference], models: Models) -> pd.DataFrame:
 def verdicts(reference: Reference, models: Models, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
     """For the subject as it is, and under kinds of damage that the forest wasn't trained on."""
     cine, networks = reference.cine, (models.locator, models.segmenter)
+    try:
+        location = locate(cine, models.locator)
+    except VisitError:
+        return
+    sound = segment(cine, location, models.segmenter)
     for damage in (None, *UNSEEN_DAMAGE * ROUNDS):
         try:
-            location = locate(cine, models.locator)
-            scan, found = cine, segment(cine, location, models.segmenter)
-            if damage:
-                scan, found = damaged(damage, cine, found, networks, rng)
+            scan, found = damaged(damage, cine, sound, networks, rng) if damage else (cine, sound)
             heart, overlap = (
                 Heart.of(scan, found.masks, location.orientation),
                 mean_dice(found.masks, reference.masks),
