@@ -153,8 +153,12 @@ def extents_mm(areas_mm2: Array, depth_mm: Array, spacing_mm: float) -> Array:
 
     fullness = np.minimum(1, area(first) / (area(first + 1) * FULL_SLICE_SHARE + 1))
     base = depth_mm[first] + spacing_mm * (0.5 - fullness)
-    # Near its tip an ellipsoid's area falls to zero almost in a straight line.
-    beyond = 0.9 * area(last) / np.maximum(area(last - 1) - area(last), 1)
+    # A half-ellipsoid's area falls in a straight line with the square of the distance from its base.
+    reach, steps = (
+        (depth_mm[last] - base) / spacing_mm,
+        area(last) / np.maximum(area(last - 1) - area(last), 1),
+    )
+    beyond = np.sqrt(reach**2 + steps * np.maximum(2 * reach - 1, 0)) - reach
     tip = depth_mm[last] + spacing_mm * np.clip(beyond, 0.1, np.where(last == count - 1, 1.3, 1.0))
     base[:, EPI], tip[:, EPI] = base[:, ENDO], np.maximum(tip[:, EPI], tip[:, ENDO] + 2 * LEAST_WALL_MM)
     return np.stack([base, np.maximum(tip, base + spacing_mm)], -1)

@@ -23,7 +23,7 @@ from cohort.kernels.shape.template import (
 from cohort.kernels.values import Array, VisitError
 
 SEGMENTS = np.arange(1, 18)
-FINER, RIPPLE_MM = 4, 25.0
+FINER, RIPPLE_MM = 3, 25.0
 
 
 def finer(surface: Tensor) -> Array:

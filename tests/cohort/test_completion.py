@@ -65,9 +65,10 @@ def test_synthetic_slices_lie_at_the_base_in_either_order_and_beat_smoothly(runs
     )
     assert is_new[0] and not is_new[-1]
     np.testing.assert_array_equal(masks, turned[1][::-1])
-    drawn, first = images[0].any(0), is_new.sum()
-    steps = [np.abs(np.diff(images[index][:, drawn].astype(float), axis=0)).mean() for index in (0, first)]
-    assert steps[0] < 1.2 * steps[1]
+    # Flicker is change that turns round from frame to frame; a beat is change that goes on.
+    drawn, first = images[:, :, images[0].any(0)].astype(float), is_new.sum()
+    steps, turns = (np.abs(np.diff(drawn, order, axis=1)).mean((1, 2)) for order in (1, 2))
+    assert ((turns / steps)[:first] < (turns / steps)[first]).all()
 
 
 def test_exports_keep_synthetic_slices_apart_and_agree_with_the_table(runs, tmp_path):

@@ -45,6 +45,7 @@ def started(folder, out):
         [sys.executable, "-m", "cohort", "run", folder, "-o", out, "--workers", "1"],
         stderr=subprocess.PIPE,
         start_new_session=True,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),  # Background jobs ignore it.
     )
     while not any((out / "records").glob("[!.]*")):
         assert process.poll() is None, process.stderr.read()

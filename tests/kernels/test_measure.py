@@ -79,7 +79,7 @@ def test_overlap_of_nested_squares():
     ("place", "causes"),
     [
         (np.s_[:0], set()),
-        (np.s_[3, 0, :, 66:], {"broken ring"}),
+        (np.s_[3, :, :, 66:], {"broken ring"}),
         (np.s_[4, 10], {"broken ventricle"}),
         (np.s_[:5, 17], {"jump between frames"}),
     ],

@@ -32,7 +32,7 @@ def test_the_report_has_every_part_and_nothing_of_any_one_person(tmp_path):
     frame.loc[1, ["status", "reason"]] = "flagged", "a cause of one person: x"
     frame.loc[2, ["status", "ethnicity"]] = "ok", "a stratum of one person"
     out, covariates = write_out(tmp_path, frame)
-    found = cohort.ranges(out, covariates=covariates, by="ethnicity", where="ethnicity != '<i>'")
+    found = cohort.ranges(out, covariates=covariates, by="ethnicity", where="ethnicity > '<i>'")
     path = cohort.report(out)
     text = text_of(path)
     for secret in (

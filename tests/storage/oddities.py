@@ -353,7 +353,7 @@ def stack_planned_again_three_slices_back(slices):
     return move(decoy(slices, 1), normal=-30) + later(slices)
 
 
-@oddity("ok", "latest whole short-axis stack")
+@oddity("ok", "not part of the short-axis stack")
 def still_pictures_taken_twice(slices):
     stills = [frames[:1] for frames in slices]
     values = {"SliceThickness": 4, "CardiacNumberOfImages": None}

@@ -38,7 +38,7 @@ def test_xarray_opens_a_visit(finished):
     np.testing.assert_array_equal(visit["image"], cine.pixels)
     np.testing.assert_allclose(visit["mask"].z_mm, cine.slice_mm)
     np.testing.assert_allclose(visit.time_ms, cine.time_ms, atol=1e-3)
-    np.testing.assert_allclose(visit.attrs["affine"], cine.affine)
+    np.testing.assert_allclose(visit.attrs["affine"], cine.affine, atol=1e-4)  # DICOM rounds it.
     assert float(visit.x_mm[10]) == 18
     assert sum(file.is_file() for file in path.rglob("*")) <= 20
 
