@@ -80,8 +80,9 @@ def write_visit(path: Path, scan: Scan, derived: Derived | None, about: dict[str
     cine = scan.short_axis
     reading: dict[str, Any] = {"format_version": FORMAT_VERSION, "notes": scan.notes, "doubts": scan.doubts}
     reading["imputed_z_mm"] = derived.imputed.slice_mm.tolist() if derived and derived.imputed else []
+    files: dict[str, Any] = {}  # Zarr's file store would hand each look-up to a thread, at twice the cost.
     group = zarr.create_group(
-        path, attributes=about | reading | {"person": asdict(scan.person)} | geometry_of(cine)
+        files, attributes=about | reading | {"person": asdict(scan.person)} | geometry_of(cine)
     )
     _, frames, rows, columns = cine.pixels.shape
     coordinates = {
@@ -98,7 +99,10 @@ def write_visit(path: Path, scan: Scan, derived: Derived | None, about: dict[str
     if scan.long_axes:
         add_long_axes(group, scan.long_axes)
     with warnings.catch_warnings(action="ignore"):  # Zarr 3 calls this an extension; xarray asks for it.
-        zarr.consolidate_metadata(path)
+        zarr.consolidate_metadata(group.store)
+    for key, content in files.items():
+        (path / key).parent.mkdir(parents=True, exist_ok=True)
+        (path / key).write_bytes(content.as_numpy_array().data)
 
 
 class StoredVisit:
