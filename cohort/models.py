@@ -13,6 +13,7 @@ from cohort.kernels.heart import ENDS, End
 from cohort.kernels.impute import load_cascade
 from cohort.kernels.quality import Judge
 from cohort.kernels.runtime import Runner, fastest_precision
+from cohort.kernels.segment import Segmenter
 from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.weights import Weights
 from cohort.method import MODELS, Settings, weights_path
@@ -22,7 +23,7 @@ from cohort.storage.errors import UsageError
 @dataclass(frozen=True)
 class Models:
     locator: Runner
-    segmenter: Runner
+    segmenter: Segmenter
     ends: dict[End, EndModel]
     cascade: tuple[Generator, ...]
     shape: ShapeKit
@@ -48,7 +49,7 @@ def load_models(settings: Settings, method: str, worker_index: int = 0) -> Model
         return Models(
             # The small networks are cheap, and in float32 every machine decides alike.
             locator=Runner(weights["locator"].unet(), device, "float32"),
-            segmenter=Runner(weights["segmenter"].unet(), device, precision),
+            segmenter=Segmenter.from_weights(weights["segmenter"], device, precision),
             ends={end: EndModel.from_weights(weights["coverage"], end) for end in ENDS},
             cascade=load_cascade(weights["imputer"], device),
             shape=ShapeKit.from_weights(weights["shape"]),

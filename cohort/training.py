@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from cohort.devices import choose_device
-from cohort.kernels.recipes import FINE_TUNING, RECIPES
 from cohort.kernels.values import Label, LabelledStack
+from cohort.learning.unets import train_locator, train_segmenter
 from cohort.learning.workshop import Workshop
 from cohort.method import MODELS, check_choice, weights_path
 from cohort.models import read_weights
@@ -17,6 +17,7 @@ from cohort.storage.errors import UsageError
 from cohort.storage.files import replacing
 from cohort.storage.pack import read_pack, write_pack
 
+UNETS = {"locator": train_locator, "segmenter": train_segmenter}
 PHANTOM_SEEDS = range(1000, 1004)  # The demo's phantoms count from 0, so they stay unseen.
 
 
@@ -64,19 +65,14 @@ def train(
     Called again with the same data and steps, an interrupted training goes on from its checkpoint.
     """
     check_choice("model", model, MODELS)
-    if fine_tune and model not in RECIPES:
-        raise UsageError(f"only the {' and the '.join(RECIPES)} can be fine-tuned")
+    if fine_tune and model not in UNETS:
+        raise UsageError(f"only the {' and the '.join(UNETS)} can be fine-tuned")
     if steps is not None and steps < 1:
         raise UsageError("steps must be 1 or more")
     stacks = read_stacks(Path(data)) + phantom_stacks()
     workshop = Workshop(stacks, Path(out), choose_device(device), steps, progress)
-    if fine_tune:
-        shipped = read_weights(weights_path(None, model))
-        trained = workshop.unet(f"{model}-tuned", FINE_TUNING[model], stacks, shipped)
-    elif model in RECIPES:
-        trained = workshop.unet(model, RECIPES[model], stacks)
-        if model == "segmenter" and steps is None:
-            trained = workshop.unet("segmenter-finish", FINE_TUNING[model], stacks, trained)
+    if model in UNETS:
+        trained = UNETS[model](workshop, read_weights(weights_path(None, model)) if fine_tune else None)
     else:
         # Imported by name, so that the networks train where scikit-learn isn't installed.
         trained = getattr(import_module(f"cohort.learning.{model}"), f"train_{model}")(workshop)

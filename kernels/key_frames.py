@@ -49,13 +49,13 @@ def steadied(scores: Tensor) -> Tensor:
     return scores
 
 
-def with_corrections(weights: Tensor, phases: list[int]) -> Tensor:
-    """(frame, key + phase) weights that make each phase's frame equal its own, better, scores.
+def with_corrections(weights: Tensor, phases: list[int], share: float = 1.0) -> Tensor:
+    """(frame, key + phase) weights that give each phase's frame that share of its own, better, scores.
 
     The change fades over the frames around it, so the volume curve stays smooth.
     """
     frames = len(weights)
     apart = (torch.arange(frames)[:, None] - torch.tensor(phases)).abs()
     fades = (1 - torch.minimum(apart, frames - apart) / (CORRECTION_REACH * frames)).clamp(min=0)
-    fades = fades @ fades[phases].inverse()  # Where ED and ES lie close, each still gets only its own.
+    fades = share * fades @ fades[phases].inverse()  # Where ED and ES lie close, each gets only its own.
     return torch.cat([weights - fades @ weights[phases], fades], 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import torch
@@ -11,12 +12,15 @@ from cohort.kernels.key_frames import between_keys, key_frames, steadied, with_c
 from cohort.kernels.locate import Location, largest_part
 from cohort.kernels.runtime import Runner
 from cohort.kernels.values import Array, Cine, Label
+from cohort.kernels.weights import Weights
 from cohort.kernels.window import Sampler, Window, context_step, out_of_window, standardise, with_neighbours
 
 CLOSE_CALL = 1.5  # A difference of logits.
 Mirrors = tuple[tuple[int, ...], ...]
-HALF_TURN: Mirrors = ((2, 3),)
-ALL_MIRRORS: Mirrors = ((2,), (3,), (2, 3))
+AS_IT_IS: Mirrors = ((),)
+BOTH_WAYS_UP: Mirrors = ((), (2, 3))
+ALL_MIRRORS: Mirrors = ((), (2,), (3,), (2, 3))
+FINE_SHARE = 0.5
 PROBE_STRIDE = 4
 
 
@@ -26,6 +30,22 @@ def best_labels(leads: Tensor) -> Tensor:
     left = torch.maximum(lv, myocardium)
     labels = torch.maximum((myocardium > lv).byte() + 1, (rv > left).byte() * 3)
     return labels * (torch.maximum(left, rv) > 0)
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """`fast` sees the key frames. `fine`, on smaller pixels, sees ED and ES."""
+
+    fast: Runner
+    fine: Runner
+
+    @classmethod
+    def from_weights(cls, weights: Weights, device: torch.device, precision: str) -> "Segmenter":
+        return cls(*(Runner(weights.part(name).unet(), device, precision) for name in ("fast", "fine")))
+
+    @property
+    def about(self) -> dict[str, str]:
+        return self.fast.about
 
 
 @dataclass(frozen=True)
@@ -57,28 +77,27 @@ class Crop:
     thorough: bool
 
 
-Labeller = Callable[[Crop, Runner], tuple[Array, Array]]
+Labeller = Callable[[Crop, Segmenter], tuple[Array, Array]]
 
 
 class Frames:
-    """Some frames of a crop, made ready for the network and for its mirror images."""
+    """Some frames of a crop, made ready for a network. Its scores are the mean over the views that `mirrors` give."""
 
-    def __init__(self, crop: Crop, segmenter: Runner, frames: list[int], mirrors: Mirrors) -> None:
-        sample = Sampler(crop.pixels.shape[2:], crop.pixel_mm, crop.window, segmenter.device)
-        self.segmenter, self.step, self.mirrors = segmenter, crop.step, mirrors
+    def __init__(self, crop: Crop, network: Runner, frames: list[int], mirrors: Mirrors) -> None:
+        self.window = crop.window.regridded(network.design.pixel_mm, network.design.stride)
+        sample = Sampler(crop.pixels.shape[2:], crop.pixel_mm, self.window, network.device)
+        self.network, self.step, self.mirrors = network, crop.step, mirrors
         self.images = torch.stack(
-            [standardise(sample(pixels[frames]), (1, 2)).to(segmenter.dtype) for pixels in crop.pixels]
+            [standardise(sample(pixels[frames]), (1, 2)).to(network.dtype) for pixels in crop.pixels]
         )
 
     def leads(self, index: int, picks: slice | list[int] = slice(None)) -> Tensor:
         """(frame, 3, row, column): how far each structure leads the background in one slice."""
         trios = self.images[with_neighbours(index, self.step, len(self.images))][:, picks]
-        views = torch.cat([trios, *(trios.flip(dims) for dims in self.mirrors)], 1)
-        scores = self.segmenter.scores(views, 1, 1).to(torch.float32, memory_format=torch.contiguous_format)
-        total, *mirrored = scores.chunk(1 + len(self.mirrors))
-        for dims, view in zip(self.mirrors, mirrored, strict=True):
-            total += view.flip(dims)
-        return (total[:, 1:] - total[:, :1]).div_(1 + len(mirrored))
+        views = torch.cat([trios.flip(dims) for dims in self.mirrors], 1)
+        scores = self.network.scores(views, 1, 1).to(torch.float32, memory_format=torch.contiguous_format)
+        total = reduce(torch.add, map(torch.flip, scores.chunk(len(self.mirrors)), self.mirrors))
+        return (total[:, 1:] - total[:, :1]).div_(len(self.mirrors))
 
     def leads_unless_empty(self, index: int) -> Tensor | None:
         """A slice with no hint of a ventricle in frames all through the beat isn't worth the others."""
@@ -101,7 +120,7 @@ def likely_phases(leads: Iterable[Tensor], weights: Tensor) -> list[int]:
 
 
 @torch.inference_mode()
-def label_crop(crop: Crop, segmenter: Runner) -> tuple[Array, Array]:
+def label_crop(crop: Crop, segmenter: Segmenter) -> tuple[Array, Array]:
     """(frame, slice, row, column) labels of the pixels in the window, and the uncertainty.
 
     Scores, not labels, go back to the scanner's grid. All of it runs on the segmenter's device.
@@ -109,28 +128,30 @@ def label_crop(crop: Crop, segmenter: Runner) -> tuple[Array, Array]:
     (slices, frames, *shape), window = crop.pixels.shape, crop.window
     keys, spans = key_frames(crop.pixels), window.covered(tuple(shape), crop.pixel_mm)
     labels = np.zeros((frames, slices, *(span.stop - span.start for span in spans)), np.uint8)
-    at_keys = Frames(crop, segmenter, keys, HALF_TURN if crop.thorough else ())
+    at_keys = Frames(crop, segmenter.fast, keys, BOTH_WAYS_UP if crop.thorough else AS_IT_IS)
     leads = {
         index: some for index in range(slices) if (some := at_keys.leads_unless_empty(index)) is not None
     }
     if not leads:
         return labels, np.zeros(2)
     phases = likely_phases(leads.values(), weights := between_keys(keys, frames))
-    at_phases, counts = Frames(crop, segmenter, phases, ALL_MIRRORS if crop.thorough else HALF_TURN), []
-    weights = with_corrections(weights, phases).to(segmenter.device)
-    for index, plain in leads.items():
-        counts.append(hesitation(careful := at_phases.leads(index)))
-        on_grid = out_of_window(torch.cat([plain, careful]), window, spans, crop.pixel_mm)
-        labels[:, index] = best_labels(torch.tensordot(weights, on_grid, 1)).cpu().numpy()
+    at_phases = Frames(crop, segmenter.fine, phases, ALL_MIRRORS if crop.thorough else BOTH_WAYS_UP)
+    weights, counts = with_corrections(weights, phases, FINE_SHARE).to(segmenter.fast.device), []
+    for index, fast in leads.items():
+        both = ((fast, at_keys.window), (at_phases.leads(index), at_phases.window))
+        on_grid = torch.cat([out_of_window(*each, spans, crop.pixel_mm) for each in both])
+        every_frame = torch.tensordot(weights, on_grid, 1)
+        labels[:, index] = best_labels(every_frame).cpu().numpy()
+        counts.append(hesitation(every_frame[phases]))
     *close_calls, heart_pixels = torch.stack(counts).sum(0).tolist()
     return labels, np.array(close_calls) / (heart_pixels + 1)
 
 
 def segment(
-    cine: Cine, location: Location, segmenter: Runner, thorough: bool = False, label: Labeller = label_crop
+    cine: Cine, location: Location, segmenter: Segmenter, thorough: bool = False, label: Labeller = label_crop
 ) -> Segmentation:
     """`thorough` takes a wider crop, and more mirror images. `label` may do its part on another machine."""
-    turn, window = location.orientation, location.window(segmenter.design, wide=thorough)
+    turn, window = location.orientation, location.window(segmenter.fast.design, wide=thorough)
     pixels, pixel_mm = turn.view(cine.pixels), turn.pixel_mm(cine.pixel_mm)
     rows, columns = Sampler(pixels.shape[2:], pixel_mm, window, torch.device("cpu")).spans
     row_mm, column_mm = np.subtract(

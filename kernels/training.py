@@ -1,4 +1,4 @@
-"""The training loop that the networks share, and its use for the two U-Nets."""
+"""The training loop that the networks share, and its use for the U-Nets."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -13,8 +13,9 @@ from cohort.kernels.augment import Batch, Source, Views, random_batch
 from cohort.kernels.runtime import fastest_precision
 from cohort.kernels.unet import Design, UNet
 from cohort.kernels.values import Array, Label, LabelledStack
+from cohort.kernels.weights import Weights
 
-PEAK_RATE, FINE_TUNING_RATE = 4e-3, 5e-4
+PEAK_RATE = 4e-3
 WARM_UP_SHARE = 0.02
 WEIGHT_DECAY = 0.05
 PARTLY_DRAWN_WEIGHT = 0.5
@@ -29,6 +30,7 @@ class Recipe:
     views: Views
     loss: Callable[[Tensor, Batch], Tensor]
     steps: int
+    peak_rate: float = PEAK_RATE
     batch_size: int = 16
 
 
@@ -126,14 +128,20 @@ class Learner(ABC):
 
 
 class Trainer(Learner):
-    """Trains the locator or the segmenter, from nothing or from `start`."""
+    """Trains a U-Net, from nothing or from `start`."""
 
     def __init__(
-        self, recipe: Recipe, stacks: Sequence[LabelledStack], device: torch.device, start: UNet | None = None
+        self,
+        recipe: Recipe,
+        stacks: Sequence[LabelledStack],
+        device: torch.device,
+        start: Weights | None = None,
     ) -> None:
         torch.manual_seed(0)
-        self.recipe, self.device, self.network = recipe, device, (start or UNet(recipe.design)).to(device)
-        super().__init__(recipe.steps, [Optimiser(self.network, FINE_TUNING_RATE if start else PEAK_RATE)])
+        self.recipe, self.device, self.network = recipe, device, UNet(recipe.design).to(device)
+        if start:
+            self.network.load_state_dict(start.tensors)
+        super().__init__(recipe.steps, [Optimiser(self.network, recipe.peak_rate)])
         sources = [Source(stack, self.network.design.pixel_mm, device) for stack in stacks]
         self.slices = [(source, index) for source in sources for index in range(len(source.images))]
         self.chances = slice_chances(stacks, recipe.views.atrial_share)

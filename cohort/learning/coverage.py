@@ -26,7 +26,7 @@ from cohort.kernels.locate import locate
 from cohort.kernels.measure import slice_areas_mm2
 from cohort.kernels.orientation import Orientation
 from cohort.kernels.runtime import Runner
-from cohort.kernels.segment import segment
+from cohort.kernels.segment import Segmenter, segment
 from cohort.kernels.values import Array
 from cohort.kernels.weights import Weights, prefixed
 from cohort.learning.crossfit import Subject, strangers
@@ -54,7 +54,7 @@ class Case:
     error_scale: float
 
 
-def cases_of(subject: Subject, end: End, locator: Runner, segmenter: Runner) -> Iterator[Case]:
+def cases_of(subject: Subject, end: End, locator: Runner, segmenter: Segmenter) -> Iterator[Case]:
     """Each cut twice: with the stranger's masks, and with the labels, which a better segmenter comes nearer."""
     areas_mm2 = slice_areas_mm2(subject.masks, subject.cine.pixel_mm)[..., 1:]
     for missing in range(MOST_IMPUTED + 2):

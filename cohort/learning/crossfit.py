@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cohort.kernels.recipes import RECIPES
+from cohort.kernels.recipes import ROUGH
 from cohort.kernels.runtime import Runner, fastest_precision
+from cohort.kernels.segment import Segmenter
 from cohort.kernels.values import Array, Cine, Label, LabelledStack
 from cohort.learning.workshop import Workshop
 from cohort.storage.errors import UsageError
@@ -56,12 +57,13 @@ def whole_subjects(stacks: Sequence[LabelledStack]) -> list[Subject]:
     return subjects
 
 
-def strangers(workshop: Workshop) -> list[tuple[Subject, Runner]]:
+def strangers(workshop: Workshop) -> list[tuple[Subject, Segmenter]]:
     """Each subject with a segmenter that never saw it."""
     subjects, segmenters = whole_subjects(workshop.stacks), []
     for half in range(HALVES):
         unseen = {subject.name for subject in subjects if subject.group % HALVES == half}
         stacks = [stack for stack in workshop.stacks if stack.subject not in unseen]
-        trained = workshop.unet(f"half{half}", replace(RECIPES["segmenter"], steps=HALF_STEPS), stacks)
-        segmenters.append(Runner(trained.unet(), workshop.device, fastest_precision(workshop.device)))
+        trained = workshop.unet(f"half{half}", replace(ROUGH, steps=HALF_STEPS), stacks)
+        network = Runner(trained.unet(), workshop.device, fastest_precision(workshop.device))
+        segmenters.append(Segmenter(network, network))
     return [(subject, segmenters[subject.group % HALVES]) for subject in subjects]

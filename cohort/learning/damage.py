@@ -13,7 +13,7 @@ from scipy import ndimage
 from cohort.kernels.locate import locate
 from cohort.kernels.overlap import dice
 from cohort.kernels.runtime import Runner
-from cohort.kernels.segment import Segmentation, segment
+from cohort.kernels.segment import Segmentation, Segmenter, segment
 from cohort.kernels.values import Array, Cine, Label
 
 Damage = Callable[[Array, float, Generator], Array]
@@ -139,7 +139,7 @@ IMAGE_DAMAGE = {noisy, blurred, ghosted, striped, folded_contrast}
 
 
 def damaged(
-    damage: Damage, cine: Cine, found: Segmentation, networks: tuple[Runner, Runner], rng: Generator
+    damage: Damage, cine: Cine, found: Segmentation, networks: tuple[Runner, Segmenter], rng: Generator
 ) -> tuple[Cine, Segmentation]:
     """`networks` are the locator and the segmenter. Raises VisitError where they then find no heart."""
     strength = rng.uniform(0.1, 1)

@@ -14,7 +14,7 @@ from cohort.kernels.locate import locate
 from cohort.kernels.orientation import Orientation
 from cohort.kernels.quality import quality_features
 from cohort.kernels.runtime import Runner
-from cohort.kernels.segment import Segmentation, segment
+from cohort.kernels.segment import Segmentation, Segmenter, segment
 from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.values import Array, Cine, VisitError
 from cohort.kernels.weights import Weights, prefixed
@@ -29,7 +29,7 @@ MOST_THRESHOLD = 0.7
 
 
 def examples(
-    subject: Subject, networks: tuple[Runner, Runner]
+    subject: Subject, networks: tuple[Runner, Segmenter]
 ) -> Iterator[tuple[Cine, Segmentation, Array, bool]]:
     """(cine, segmentation, labels, is it undamaged). A short stack is the coverage model's business: it is sound."""
     rng = np.random.default_rng(subject.group)

@@ -68,7 +68,7 @@ class Workshop:
         self, name: str, recipe: Recipe, stacks: Sequence[LabelledStack], start: Weights | None = None
     ) -> Weights:
         recipe = replace(recipe, steps=self.steps or recipe.steps)
-        trainer = Trainer(recipe, stacks, self.device, start.unet() if start else None)
+        trainer = Trainer(recipe, stacks, self.device, start)
         self.work_through(name, trainer)
         return Weights.of_unet(
             trainer.network, tuple(sorted({*subjects_of(stacks), *(start.subjects if start else ())}))

@@ -19,9 +19,7 @@ from scipy import ndimage
 import cohort
 from cohort.kernels.locate import Location
 from cohort.kernels.orientation import Orientation
-from cohort.kernels.overlap import dice
-from cohort.kernels.runtime import Runner
-from cohort.kernels.segment import segment
+from cohort.kernels.segment import Segmenter, segment
 from cohort.kernels.values import Cine, Label
 from cohort.method import weights_path
 from cohort.models import read_weights
@@ -93,17 +91,20 @@ def sunnybrook_errors(data, out):
 
 
 def loose_slice_dice(data, models=None):
-    """The network alone, a slice at a time, around each drawn cavity. The mean over slices of unseen subjects."""
+    """The networks alone, a slice at a time, around each drawn cavity of the unseen subjects."""
     weights = read_weights(weights_path(models, "segmenter"))
-    segmenter, found = Runner(weights.unet(), torch.device("cpu"), "float32"), []
+    segmenter, found = Segmenter.from_weights(weights, torch.device("cpu"), "float32"), []
     for stack in sunnybrook_stacks(data / "sunnybrook/labelled-slices.zip"):
         for image, truth in zip(stack.images, stack.masks == Label.LV, strict=True):
             if stack.subject not in weights.subjects and truth.any():
                 cine = Cine(np.tile(image, (2, 1, 1, 1)), stack.pixel_mm, np.array([0, 10.0]), np.eye(4))
                 centre_mm = np.argwhere(truth).mean(0) * stack.pixel_mm
                 location = Location(Orientation((), False), centre_mm - 60, centre_mm + 60)
-                found.append(dice(segment(cine, location, segmenter).masks[0, 0] == Label.LV, truth))
-    return float(np.mean(found))
+                ours = segment(cine, location, segmenter).masks[0, 0] == Label.LV
+                found.append((stack.subject, 2 * (ours & truth).sum(), ours.sum() + truth.sum()))
+    slices = pd.DataFrame(found, columns=["subject", "shared", "total"]).set_index("subject")
+    subjects = slices.groupby("subject").sum()
+    return [(counts["shared"] / counts["total"]).mean() for counts in (slices, subjects)]
 
 
 def main():
@@ -119,6 +120,7 @@ def main():
         coarse = scores(Path(scratch, "coarse"), models=models)
         cohort.run(data / "sunnybrook/studies", out := Path(scratch, "out"), models=models, progress=False)
         edv_errors_pct, ef_errors = sunnybrook_errors(data, out).T
+    by_slice, by_subject = loose_slice_dice(data, models)
     volume_gaps_pct, ef_gaps = 100 * (fast[VOLUMES] / exact[VOLUMES] - 1), fast[EJECTIONS] - exact[EJECTIONS]
     rows = [(f"Dice, {name}", fast[f"{name}_dice"].mean(), ">=", least) for name, least in LEAST_DICE.items()]
     rows += [
@@ -132,7 +134,8 @@ def main():
     rows += [
         ("Sunnybrook, contoured slices: LVEDV error, %", np.abs(edv_errors_pct).mean(), "<=", 8),
         ("Sunnybrook, contoured slices: LVEF error, points", np.abs(ef_errors).mean(), "<=", 4),
-        ("Sunnybrook, loose slices: LV Dice", loose_slice_dice(data, models), ">=", 0.92),
+        ("Sunnybrook, loose slices: LV Dice by slice", by_slice, ">=", 0.92),
+        ("Sunnybrook, loose slices: LV Dice by subject", by_subject, ">=", 0.92),
         ("bfloat16 against float32: worst volume, %", volume_gaps_pct.abs().mean().max(), "<=", 0.5),
         ("bfloat16 against float32: worst EF, points", ef_gaps.abs().mean().max(), "<=", 0.3),
     ]

@@ -58,7 +58,7 @@ def test_running_again_takes_up_only_what_is_new_or_changed(copied):
 def test_other_weights_measure_every_visit_again_even_without_its_archive(copied, tmp_path):
     folder, out = copied
     trained = Weights.from_bytes((SHIPPED / "segmenter.safetensors").read_bytes())
-    trained.tensors["head.bias"][4:8] += 2  # The LV's four sub-pixels.
+    trained.tensors["fine.head.bias"][4:8] += 2  # The LV's four sub-pixels.
     (tmp_path / "segmenter.safetensors").write_bytes(trained.to_bytes())
     before = cohort.read_table(out)
     (folder / "9000000_20209_2_0.zip").unlink()

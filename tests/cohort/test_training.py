@@ -55,10 +55,10 @@ def test_a_resumed_training_equals_an_unbroken_one(labelled, tmp_path, monkeypat
 
 def test_fine_tuning_starts_from_the_shipped_segmenter(labelled, tmp_path):
     tuned = read_weights(cohort.train("segmenter", labelled, tmp_path, steps=2, fine_tune=True))
-    change = (
-        tuned.tensors["head.weight"] - read_weights(SHIPPED / "segmenter.safetensors").tensors["head.weight"]
-    )
-    assert 0 < change.abs().max() < 0.01 and {"own", "patient001"} <= set(tuned.subjects)
+    shipped = read_weights(SHIPPED / "segmenter.safetensors")
+    for name in ("fast.head.weight", "fine.head.weight"):
+        assert 0 < (tuned.tensors[name] - shipped.tensors[name]).abs().max() < 0.01
+    assert tuned.about == shipped.about and {"own", "patient001"} <= set(tuned.subjects)
 
 
 def test_an_undrawn_structure_is_not_punished():

@@ -29,4 +29,7 @@ def test_oddity(name, subject, tmp_path):
     assert bool(record.indices) == (status != "failed")
     if status == "ok":
         for column in ("heart_rate_bpm", *(column.name for column in GLOBAL_INDICES)):
-            assert record.indices[column] == pytest.approx(clean.indices[column], rel=0.02), column
+            # Shifted slices are other pictures, as the networks see each with its neighbours.
+            room_ml = name == "breath_hold_shifts" and column.endswith("_ml")
+            expected = pytest.approx(clean.indices[column], rel=0.02, abs=int(room_ml))
+            assert record.indices[column] == expected, column
