@@ -30,6 +30,22 @@ def test_validation_patients(evaluation):
         assert means[f"{index}_absolute_error"] <= most
 
 
+def test_completion_beats_leaving_and_repeating(evaluation):
+    """A guard against getting worse. docs/accuracy.md has the targets, and says which are missed."""
+    found, slices = evaluation.tables["detection"]["mean"], evaluation.tables["synthetic_slices"]
+    assert found["apex", "balanced_accuracy_pct"] >= 91 and found["base", "auc_pct"] >= 90
+    assert found["base", "lv_edv_error_fall_pct"] >= 60
+    assert (slices["correlation"] > slices["repeat_correlation"]).all()
+
+
+def test_mesh_and_quality_control(evaluation):
+    mesh, flagged_pct = evaluation.tables["mesh"]["mean"], evaluation.tables["quality"]["mean"]
+    assert mesh["fitted"] == 1
+    for surface, most_mm in {"lv_endo": 1.2, "lv_epi": 1.2, "rv_endo": 1.8}.items():
+        assert mesh[f"mesh_{surface}_contour_distance_mm"] <= most_mm
+    assert flagged_pct["all failures"] >= 95 and flagged_pct["sound, undamaged"] <= 5
+
+
 @pytest.mark.parametrize("turn", [lambda pixels: pixels[::-1], lambda pixels: pixels.swapaxes(2, 3)])
 def test_reversed_or_transposed_gives_the_same_indices(turn, data, evaluation, tmp_path):
     for folder in labelled_folders(data):

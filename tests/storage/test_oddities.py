@@ -28,8 +28,11 @@ def test_oddity(name, subject, tmp_path):
     assert words in "; ".join(record.reasons or [record.indices["notes"] or ""])
     assert bool(record.indices) == (status != "failed")
     if status == "ok":
+        # Shifted slices aren't the same information: the networks see each slice with its neighbours.
+        share = 0.05 if name == "breath_hold_shifts" else 0.02
         for column in ("heart_rate_bpm", *(column.name for column in GLOBAL_INDICES)):
-            # Shifted slices are other pictures, as the networks see each with its neighbours.
-            room_ml = name == "breath_hold_shifts" and column.endswith("_ml")
-            expected = pytest.approx(clean.indices[column], rel=0.02, abs=int(room_ml))
-            assert record.indices[column] == expected, column
+            assert record.indices[column] == pytest.approx(clean.indices[column], rel=share), column
+    if name in ("transposed", "flipped", "apex_first"):
+        for column in ("thickness_ed_mm", "thickness_es_mm", "motion_mm"):
+            expected = pytest.approx(clean.rows["regional"][column], abs=0.5)
+            assert record.rows["regional"][column] == expected, column
