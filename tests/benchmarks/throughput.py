@@ -93,9 +93,11 @@ def main():
     ]
     if not options.quick:
         one_s, _, alone = timed_run(archives[:1])
-        rows.append(("Start-up and wrap-up, s", one_s - sum(alone[0].core_seconds.values()), "<=", 6))
-        one_worker_s, two_workers_s = (timed_run(archives, "--workers", workers)[0] for workers in (1, 2))
-        rows.append(("Two workers over one, with start-up", one_worker_s / two_workers_s, ">=", 1.8))
+        start_s = one_s - sum(alone[0].core_seconds.values())
+        rows.append(("Start-up and wrap-up, s", start_s, "<=", 6))
+        single_s, pair_s = (timed_run(archives, "--workers", workers)[0] for workers in (1, 2))
+        rows.append(("Two workers over one, with start-up", single_s / pair_s, ">=", 1.8))
+        rows.append(("Two workers over one, without", (single_s - start_s) / (pair_s - start_s), ">=", 1.8))
     return 0 if report(rows) else 1
 
 
