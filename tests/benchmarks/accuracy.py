@@ -1,4 +1,4 @@
-"""The segmenter on other scanners, pixels and arithmetic, beside its targets. Exits 1 if one is missed."""
+"""The shipped models on real scans, beside their targets. Exits 1 if one is missed."""
 
 import argparse
 import os
@@ -41,6 +41,30 @@ EJECTIONS = ["lv_ef_pct", "rv_ef_pct"]
 
 def scores(data, **options):
     return cohort.evaluate(data, parts=["segmentation"], progress=False, **options).subjects
+
+
+def completion_and_quality_rows(data, models):
+    tables = cohort.evaluate(data, parts=["completion", "quality"], models=models, progress=False).tables
+    flagged_pct, rows = tables["quality"]["mean"], []
+    for end, least_fall_pct in {"base": 75, "apex": 65}.items():
+        found = tables["detection"]["mean"][end]
+        rows += [
+            (f"{end}: balanced accuracy, %", found["balanced_accuracy_pct"], ">=", 91),
+            (f"{end}: fall in LVEDV's error, %", found["lv_edv_error_fall_pct"], ">=", least_fall_pct),
+            (f"{end}: worst LVEDV bias, mL", found.filter(like="bias").abs().max(), "<=", 3),
+            (
+                f"{end}: intervals' coverage, points from 94%",
+                abs(found["interval_coverage_pct"] - 94),
+                "<=",
+                4,
+            ),
+        ]
+    return [
+        *rows,
+        ("Whole stacks: change in LVEDV, mL", found["uncut_lv_edv_change_ml"], "<=", 2),
+        ("Failed segmentations flagged, %", flagged_pct["all failures"], ">=", 95),
+        ("Sound segmentations flagged, %", flagged_pct["sound, undamaged"], "<=", 5),
+    ]
 
 
 def write_resampled(data, folder, pixel_mm):
@@ -142,7 +166,7 @@ def main():
     print(f"Sunnybrook by study: LVEDV {edv_errors_pct.round(1)} %, LVEF {ef_errors.round(1)} points")
     gaps = pd.concat([volume_gaps_pct, ef_gaps], axis=1)
     print(f"bfloat16 minus float32, in % or points\n{gaps.agg(['mean', 'sem']).round(3).to_string()}")
-    return 0 if report(rows) else 1
+    return 0 if report(rows + completion_and_quality_rows(data, models)) else 1
 
 
 if __name__ == "__main__":

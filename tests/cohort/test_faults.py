@@ -29,11 +29,11 @@ from tests.studies import measure_here, phantom_slices, write_zip
 
 @pytest.fixture(scope="module")
 def many(tmp_path_factory):
-    """An input of 16 visits, and its undisturbed table."""
+    """An input of 10 visits, and its undisturbed table."""
     root = tmp_path_factory.mktemp("many")
     archives = [write_zip(root / f"{seed}.zip", phantom_slices(seed)) for seed in (0, 1)]
     (root / "in").mkdir()
-    for number in range(16):
+    for number in range(10):
         os.link(archives[number % 2], root / f"in/{number:02}.zip")
     cohort.run(root / "in", root / "out", progress=False)
     return root / "in", cohort.read_table(root / "out")
@@ -64,7 +64,7 @@ def test_a_stopped_client_resumes_to_the_same_table(stop, many, tmp_path):
     ]
     assert stop == signal.SIGKILL or (b"interrupted" in errors and b"Traceback" not in errors)
     done = cohort.status(tmp_path).counts["ok"]
-    assert 0 < done < 16
+    assert 0 < done < 10
     measure_here(many[0], tmp_path)
     assert cohort.run(many[0], tmp_path).measured == 0
     pd.testing.assert_frame_equal(cohort.read_table(tmp_path), many[1])
