@@ -21,10 +21,9 @@ from cohort.storage.store import Store
 
 
 @cache
-def settle_worker() -> None:
-    """Once the libraries and models are loaded."""
-    torch.set_num_threads(1)  # Visits run side by side, which scales better than threads within one.
-    gc.freeze()  # Else the collector walks all of torch during each visit, and again at exit.
+def freeze_heap() -> None:
+    """Once the models are loaded. Else the collector walks all of torch in each visit, and again at exit."""
+    gc.freeze()
 
 
 def measure_visit(
@@ -32,11 +31,12 @@ def measure_visit(
 ) -> Status:
     """A fault of the visit goes in its record. One of set-up or writing is raised, and ends the run."""
     check_reachable(store)
+    torch.set_num_threads(1)  # Visits run side by side, which scales better than threads within one.
     record, scan, derived, timed = job.record, None, None, Stopwatch()
     models = load_models(
         replace(settings, device="cpu") if offload else settings, record.method, worker_index
     )
-    settle_worker()
+    freeze_heap()
     remote = Offload(settings, record.method) if offload else None
     try:
         with timed("read"):
