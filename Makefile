@@ -12,22 +12,20 @@ test: lint types
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 
-# mypy doesn't follow the package-dir mapping, so it gets the installed layout as links.
 types: .venv/installed
-	rm -rf build/typed/cohort && mkdir -p build/typed/cohort
-	ln -s "$(CURDIR)"/cohort/* "$(CURDIR)"/kernels "$(CURDIR)"/reports "$(CURDIR)"/storage build/typed/cohort/
-	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p cohort
+	$(BIN)/mypy
 
 benchmark: .venv/installed
-	-$(BIN)/python -m tests.benchmarks.accuracy
+	$(BIN)/python -m tests.benchmarks.accuracy
 	$(BIN)/python -m tests.benchmarks.throughput
 	$(BIN)/python -m tests.benchmarks.reports
 	$(BIN)/python -m tests.benchmarks.soak
 	$(BIN)/python -m tests.benchmarks.scale
 
 docs: .venv/installed
-	$(BIN)/python -c 'from cohort.storage.columns import reference; print(reference(), end="")' > docs/columns.md
+	$(BIN)/python -c 'from cohort.storage.tables.manual_page import reference; print(reference(), end="")' > docs/columns.md
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

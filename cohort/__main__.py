@@ -1,6 +1,6 @@
 import sys
 
-from cohort.cli import main
+from cohort.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -1,7 +1,7 @@
 """What measures are called in tables and figures."""
 
-from cohort.storage.columns import GLOBAL_INDICES, REGIONAL_MEASURES
-from cohort.storage.range_columns import DIVISORS, MEASURES, RAW, SCALING, indexed
+from cohort.storage.tables.columns import GLOBAL_INDICES, REGIONAL_MEASURES
+from cohort.storage.tables.range_columns import DIVISORS, MEASURES, RAW, SCALING, indexed
 
 UNITS = {column.name: column.unit for column in (*MEASURES.values(), *REGIONAL_MEASURES)}
 SHORT = {

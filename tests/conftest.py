@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import cohort
-from cohort.method import Settings
-from cohort.models import load_models
+from cohort.pipeline.models import load_models
+from cohort.pipeline.settings import Settings
 from tests.studies import phantom_slices, write_zip
 
 torch.set_num_threads(1)  # As in the workers.

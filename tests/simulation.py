@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from cohort.kernels.values import Derived, Imputed, Scan
-from cohort.phantom import Phantom
-from cohort.storage.biobank_writer import FIRST_ID
-from cohort.storage.columns import INDICES, REGIONAL
-from cohort.storage.frames import as_arrow, write_arrow
-from cohort.storage.records import Record
-from cohort.storage.sources import Origin
-from cohort.storage.store import Store
-from cohort.storage.visit_zarr import write_visit
+from cohort.storage.dicom.biobank_writer import FIRST_ID
+from cohort.storage.store.folder import Store
+from cohort.storage.store.origin import Origin
+from cohort.storage.store.records import Record
+from cohort.storage.store.visit_zarr import write_visit
+from cohort.storage.tables.columns import INDICES, REGIONAL
+from cohort.storage.tables.parquet import as_arrow, write_arrow
+from cohort.synthetic.phantom import Phantom
 
 # A woman's mean at 60, what a man adds, what a year adds, and the SD.
 NORMAL = {

@@ -7,13 +7,13 @@ from itertools import groupby
 
 import pydicom
 
-from cohort.jobs import plan_jobs
-from cohort.method import Settings
-from cohort.phantom import Phantom
-from cohort.storage.biobank_writer import cine_datasets, dicom_bytes
-from cohort.storage.discovery import discover
-from cohort.storage.store import Store
-from cohort.task import measure_visit
+from cohort.execution.jobs import plan_jobs
+from cohort.execution.measure_visit import measure_visit
+from cohort.pipeline.settings import Settings
+from cohort.storage.dicom.biobank_writer import cine_datasets, dicom_bytes
+from cohort.storage.inputs.discovery import discover
+from cohort.storage.store.folder import Store
+from cohort.synthetic.phantom import Phantom
 
 FRAMES = 10
 

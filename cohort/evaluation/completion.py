@@ -9,17 +9,18 @@ import pandas as pd
 from scipy import ndimage, stats
 
 from cohort.evaluation.bootstrap import COLUMNS, interval
-from cohort.kernels.coverage import MOST_IMPUTED
-from cohort.kernels.heart import ENDS
-from cohort.kernels.measure import global_indices, slice_areas_mm2, volume_curves_ml
-from cohort.kernels.overlap import contour_distances_mm, dice
+from cohort.kernels.completion.coverage import MOST_IMPUTED
+from cohort.kernels.geometry.heart import ENDS
+from cohort.kernels.metrics.indices import global_indices, slice_areas_mm2, volume_curves_ml
+from cohort.kernels.metrics.overlap import contour_distances_mm, dice
 from cohort.kernels.values import Array, Label
-from cohort.learning.cuts import cut, kept_slices
-from cohort.storage.columns import GLOBAL_INDICES, renamed
-from cohort.storage.labelled import Reference
-from cohort.storage.nifti import write_nifti
-from cohort.storage.store import Store
-from cohort.storage.visit_zarr import StoredVisit
+from cohort.storage.inputs.labelled import Reference
+from cohort.storage.inputs.nifti import write_nifti
+from cohort.storage.store.folder import Store
+from cohort.storage.store.visit_zarr import StoredVisit
+from cohort.storage.tables.columns import GLOBAL_INDICES
+from cohort.storage.tables.schema import renamed
+from cohort.synthetic.cuts import cut, kept_slices
 
 WORDS = {"base": "basal", "apex": "apical"}
 INDICES = [column.name for column in GLOBAL_INDICES]

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 
 from cohort.evaluation.bootstrap import bootstrap_means
-from cohort.kernels.heart import Heart
-from cohort.kernels.locate import locate
-from cohort.kernels.overlap import dice, surface_distances_mm
-from cohort.kernels.plausibility import implausibilities
-from cohort.kernels.segment import segment
+from cohort.kernels.geometry.heart import Heart
+from cohort.kernels.metrics.overlap import dice, surface_distances_mm
+from cohort.kernels.quality.plausibility import implausibilities
+from cohort.kernels.segmentation.locate import locate
+from cohort.kernels.segmentation.segment import segment
 from cohort.kernels.shape.contours import find_contours
 from cohort.kernels.shape.fit import expand, fit_by_appearance, fit_heart
 from cohort.kernels.shape.sections import mesh_masks
 from cohort.kernels.values import Label, VisitError
-from cohort.learning.damage import FAILURE_DICE, UNSEEN_DAMAGE, damaged, mean_dice
-from cohort.models import Models
-from cohort.storage.labelled import Reference
+from cohort.pipeline.models import Models
+from cohort.storage.inputs.labelled import Reference
+from cohort.synthetic.damage import FAILURE_DICE, UNSEEN_DAMAGE, damaged, mean_dice
 
 ROUNDS = 3
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cohort.evaluation.bootstrap import bootstrap_means
-from cohort.kernels.measure import global_indices, mask_volumes_ml, slice_areas_mm2
-from cohort.kernels.overlap import contour_distances_mm, dice
+from cohort.kernels.metrics.indices import global_indices, mask_volumes_ml, slice_areas_mm2
+from cohort.kernels.metrics.overlap import contour_distances_mm, dice
 from cohort.kernels.values import Array, Label
-from cohort.storage.columns import GLOBAL_INDICES
-from cohort.storage.labelled import Reference
-from cohort.storage.store import Store
-from cohort.storage.visit_zarr import StoredVisit
+from cohort.storage.inputs.labelled import Reference
+from cohort.storage.store.folder import Store
+from cohort.storage.store.visit_zarr import StoredVisit
+from cohort.storage.tables.columns import GLOBAL_INDICES
 
 STRUCTURES = {"lv": Label.LV, "myocardium": Label.MYOCARDIUM, "rv": Label.RV}
 LEVELS = ("base", "middle", "apex")

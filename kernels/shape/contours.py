@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cohort.kernels.heart import Heart
+from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.shape.template import ENDO, EPI, INSERTION_DEG, RV, RV_SEPTAL_SPOKES, SPOKE_DEG, SPOKES
 from cohort.kernels.values import Array, Label, VisitError
 

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cohort.kernels.heart import Heart
-from cohort.kernels.key_frames import between_keys, even_frames, with_corrections
+from cohort.kernels.geometry.heart import Heart
+from cohort.kernels.networks.weights import Weights
+from cohort.kernels.segmentation.key_frames import between_keys, even_frames, with_corrections
 from cohort.kernels.shape.appearance import Appearance, View
 from cohort.kernels.shape.contours import Axes, Contours, find_axes, find_contours
 from cohort.kernels.shape.fitter import Fitter, contour_evidence, first_guess
@@ -18,7 +19,6 @@ from cohort.kernels.shape.model import ShapeModel
 from cohort.kernels.shape.separation import separated
 from cohort.kernels.shape.template import ENDO, EPI, RINGS, SPOKES, aha_segments, triangles
 from cohort.kernels.values import Array, Cine, CompactFit
-from cohort.kernels.weights import Weights
 
 COMPONENTS = 8
 APPEARANCE_ROUNDS = 8

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cohort.kernels.heart import Heart
+from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.shape.contours import RV_REACH_MM, STEP_MM, Axes, along_rays, ray_points
 from cohort.kernels.values import Array, Label
 

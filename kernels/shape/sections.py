@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cohort.kernels.heart import Heart
+from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.shape.contours import Axes
 from cohort.kernels.shape.fitter import cross_planes
 from cohort.kernels.shape.template import ENDO, EPI, RINGS, RV, SPOKES

@@ -11,11 +11,11 @@ import ipywidgets as widgets
 from cohort.reports.dashboard.charts import growing_distributions
 from cohort.reports.dashboard.player import chart
 from cohort.reports.dashboard.review import Review
-from cohort.reports.pages import render
-from cohort.reports.selection import first_causes
+from cohort.reports.pages.rendering import render
+from cohort.reports.statistics.selection import first_causes
 from cohort.storage.errors import UsageError
-from cohort.storage.live import LiveIndices, read_progress
-from cohort.storage.store import Store
+from cohort.storage.store.folder import Store
+from cohort.storage.store.live import LiveIndices, read_progress
 
 INTERVAL_S = 2.0
 MOST_BUSY = 0.2  # The share of a core that watching may take from a run on the same machine.
@@ -106,7 +106,7 @@ class Dashboard:
         self.draw_progress()
 
     def follow(self) -> None:
-        import cohort.storage.visit_zarr  # noqa: F401  Now, so that the first cine doesn't wait for Zarr.
+        import cohort.storage.store.visit_zarr  # noqa: F401  Now, so that the first cine doesn't wait for Zarr.
 
         pause_s = 0.0
         while not self.closed.wait(pause_s):

@@ -6,9 +6,9 @@ import pandas as pd
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from cohort.reports.disclosure import bin_width, histogram
 from cohort.reports.labels import label
-from cohort.reports.plots import NEUTRAL, as_bytes, draw_bars, draw_bulls_eye, panels
+from cohort.reports.pages.plots import NEUTRAL, as_bytes, draw_bars, draw_bulls_eye, panels
+from cohort.reports.statistics.disclosure import bin_width, histogram
 
 WATCHED = ("lv_edv_ml", "lv_ef_pct", "lv_mass_g", "rv_edv_ml", "rv_ef_pct")
 CURVE_LEFT, CURVE_RIGHT = 0.17, 0.97

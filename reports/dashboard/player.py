@@ -5,10 +5,10 @@ import ipywidgets as widgets
 from cohort.reports.dashboard import charts
 from cohort.reports.dashboard.montage import WIDTH_PX, Montage
 from cohort.reports.labels import label
-from cohort.reports.pages import data_uri, render
-from cohort.storage.columns import REGIONAL_MEASURES
-from cohort.storage.records import Record
-from cohort.storage.store import Store
+from cohort.reports.pages.rendering import data_uri, render
+from cohort.storage.store.folder import Store
+from cohort.storage.store.records import Record
+from cohort.storage.tables.columns import REGIONAL_MEASURES
 
 BEAT_MS = 1500  # A little slower than life.
 LEAST_INTERVAL_MS = 50
@@ -45,7 +45,7 @@ class Player:
         self.play.playing, self.picture.value, self.widget.layout.display = False, b"", "none"
 
     def load(self, store: Store, record: Record) -> None:
-        from cohort.storage.visit_zarr import StoredVisit
+        from cohort.storage.store.visit_zarr import StoredVisit
 
         visit = StoredVisit(store.zarr_path(record.name))
         montage = Montage(*visit.completed(), tuple(visit.about["pixel_mm"]))

@@ -10,11 +10,11 @@ import pandas as pd
 
 from cohort.reports.dashboard.charts import WATCHED
 from cohort.reports.dashboard.player import Player
-from cohort.reports.pages import render
+from cohort.reports.pages.rendering import render
 from cohort.storage.errors import UsageError
-from cohort.storage.live import rows_of
-from cohort.storage.reviews import Decision, decide, decisions, read_reviews
-from cohort.storage.store import Store
+from cohort.storage.store.folder import Store
+from cohort.storage.store.live import rows_of
+from cohort.storage.store.reviews import Decision, decide, decisions, read_reviews
 
 MOST_LISTED = 200
 ACTIONS: dict[str, tuple[Decision | None, str]] = {

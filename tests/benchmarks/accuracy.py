@@ -17,20 +17,20 @@ from matplotlib.path import Path as Outline
 from scipy import ndimage
 
 import cohort
-from cohort.kernels.locate import Location
-from cohort.kernels.orientation import Orientation
-from cohort.kernels.segment import Segmenter, segment
+from cohort.kernels.geometry.orientation import Orientation
+from cohort.kernels.segmentation.locate import Location
+from cohort.kernels.segmentation.segment import Segmenter, segment
 from cohort.kernels.values import Cine, Label
-from cohort.method import weights_path
-from cohort.models import read_weights
-from cohort.storage.labelled import (
+from cohort.pipeline.model_files import weights_path
+from cohort.pipeline.models import read_weights
+from cohort.storage.inputs.labelled import (
     OWN_LABELS,
     is_held_out,
     labelled_folders,
     read_reference,
     sunnybrook_stacks,
 )
-from cohort.storage.nifti import write_nifti
+from cohort.storage.inputs.nifti import write_nifti
 from tests.benchmarks.throughput import report
 
 LEAST_DICE = {"lv": 0.947, "myocardium": 0.908, "rv": 0.912}

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from cohort.learning.cuts import cut
-from cohort.storage.biobank_writer import FIRST_ID, cine_datasets, write_archive
-from cohort.storage.discovery import discover
+from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets, write_archive
+from cohort.storage.inputs.discovery import discover
+from cohort.synthetic.cuts import cut
 
 BEAT_MS = 950
 PRIVATE_HEADER = b"".join(b"sProtocol.asItem[%d].dValue = %d\n" % (i, i * i) for i in range(2200))

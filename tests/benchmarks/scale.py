@@ -17,13 +17,13 @@ from unittest.mock import patch
 import numpy as np
 
 import cohort
-from cohort.cluster import allowed_workers
+from cohort.execution.cluster import allowed_workers
 from cohort.kernels.values import Derived
-from cohort.phantom import Phantom
-from cohort.stopwatch import Stopwatch
-from cohort.storage.biobank_writer import FIRST_ID, cine_datasets, write_archive
-from cohort.storage.columns import CURVES, INDICES, REGIONAL
-from cohort.storage.store import Store
+from cohort.pipeline.stopwatch import Stopwatch
+from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets, write_archive
+from cohort.storage.store.folder import Store
+from cohort.storage.tables.columns import CURVES, INDICES, REGIONAL
+from cohort.synthetic.phantom import Phantom
 from tests.benchmarks.throughput import report
 
 
@@ -36,7 +36,7 @@ def made_up(table, rows, rng):
 
 
 def cheap_task(job, context):
-    from cohort.keeping import fetch, keep
+    from cohort.execution.visit_storage import fetch, keep
 
     timed, rng = Stopwatch(), np.random.default_rng(int(job.record.subject_id))
     with timed("read"):
@@ -54,7 +54,7 @@ def cheap_task(job, context):
 def measure(visits):
     """Wall milliseconds a visit for the first run but its kernel, and seconds for an unchanged second."""
     task = import_module(__spec__.name).cheap_task  # From __main__, each call would carry its code.
-    with tempfile.TemporaryDirectory() as scratch, patch("cohort.graph.measure_task", task):
+    with tempfile.TemporaryDirectory() as scratch, patch("cohort.execution.dispatch.measure_task", task):
         (folder := Path(scratch, "in")).mkdir()
         cine = Phantom.random(0).image(2, (32, 32))[0]
         write_archive(

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 import cohort
-from cohort.storage.biobank_writer import FIRST_ID
+from cohort.storage.dicom.biobank_writer import FIRST_ID
 from tests.benchmarks.throughput import report
 from tests.studies import phantom_slices, write_zip
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from cohort.cluster import PRIVATE_CONFIG
-from cohort.storage.store import Store
+from cohort.execution.cluster import PRIVATE_CONFIG
+from cohort.storage.store.folder import Store
 
 COHORT = Path(sys.executable).with_name("cohort")
 

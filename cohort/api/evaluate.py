@@ -1,0 +1,103 @@
+"""`cohort evaluate`: run the pipeline on labelled scans, and compare."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cohort.api.results import read_table
+from cohort.api.run import run
+from cohort.evaluation.completion import completion_tables, write_cuts
+from cohort.evaluation.later_stages import mesh_table, quality_table
+from cohort.evaluation.parts import EVALUATION_PARTS
+from cohort.evaluation.segmentation import by_diagnosis, by_level, compare, summarise
+from cohort.kernels.networks.runtime import one_thread
+from cohort.pipeline.model_files import MODELS, weights_path
+from cohort.pipeline.models import load_models, read_weights
+from cohort.pipeline.settings import Settings
+from cohort.storage.errors import UsageError, check_choice
+from cohort.storage.files import PathLike
+from cohort.storage.inputs.labelled import labelled_folders, read_reference
+from cohort.storage.store.folder import Store
+
+TITLES = {
+    "segmentation": "Segmentation: means over subjects, with 95% bootstrap intervals. A failed subject has Dice 0",
+    "diagnoses": "By diagnosis",
+    "levels": "Volume error in mL by level. An end is the outermost labelled slice and all beyond it",
+    "detection": "Stacks whole and cut by 1 to 3 slices, the count unknown to the pipeline (Xia's table 2)",
+    "synthetic_slices": "Synthetic slices against the real ones, and against repeating the last (tables 4 and 5)",
+    "completed_indices": "Error of cut stacks: left as they are, last slice repeated, completed (tables 6 to 8)",
+    "cut_statuses": "Statuses of those stacks",
+    "cross_validation": "Coverage model, cross-validated on its training subjects against their labels",
+    "mesh": "The mesh, sliced, against the labels",
+    "quality": "Per cent flagged. A failure has a mean Dice under 0.8; the forest never saw these kinds of damage",
+}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`subjects` has a row for each one run; `tables` cover those that the weights never saw."""
+
+    subjects: pd.DataFrame
+    tables: dict[str, pd.DataFrame]
+    seen_in_training: int
+
+    def __str__(self) -> str:
+        unseen = self.subjects[~self.subjects["seen_in_training"]]
+        statuses = ", ".join(f"{count} {status}" for status, count in unseen["status"].value_counts().items())
+        head = f"{len(unseen)} subjects that the weights never saw ({statuses or 'none'})"
+        tables = [
+            f"{TITLES[name]}\n{table.to_string(float_format='{:.4g}'.format, na_rep='')}"
+            for name, table in self.tables.items()
+            if not table.empty
+        ]
+        return "\n\n".join([f"{head}; {self.seen_in_training} seen in training are not counted.", *tables])
+
+
+def evaluate(
+    data: PathLike, *, parts: Sequence[str] = EVALUATION_PARTS, include_seen: bool = False, **options: Any
+) -> Evaluation:
+    """Score `run`, with its `options`, on the labelled subjects under `data`. Segmentation is always scored.
+
+    Subjects are known as seen by name. `include_seen` scores their segmentation too, marked and outside the tables.
+    """
+    for part in parts:
+        check_choice("part", part, EVALUATION_PARTS)
+    settings = Settings.of(
+        **{name: options[name] for name in options.keys() & {"models", "device", "precision"}}
+    )
+    weights = {model: read_weights(weights_path(settings.models, model)) for model in MODELS}
+    seen = {subject for model in weights.values() for subject in model.subjects}
+    folders = labelled_folders(Path(data))
+    chosen = {folder.name: folder for folder in folders if include_seen or folder.name not in seen}
+    if not folders or len({folder.name for folder in folders}) < len(folders):
+        raise UsageError(f"{data} must hold labelled folders, each named differently: see docs/training.md")
+    if not chosen:
+        raise UsageError(
+            f"the weights were trained on every subject in {data}; --include-seen scores them anyway"
+        )
+    references = {name: read_reference(folder) for name, folder in chosen.items()}
+    unseen = [reference for name, reference in references.items() if name not in seen]
+
+    with tempfile.TemporaryDirectory(prefix="cohort-") as scratch:
+        (cut_folder := Path(scratch, "cuts")).mkdir()
+        cuts = write_cuts(unseen if "completion" in parts else [], cut_folder)
+        run([*chosen.values(), cut_folder], out := Path(scratch, "out"), **options)
+        indices, store = read_table(out), Store.open(out)
+        rows = indices[indices["subject_id"].isin(chosen)].to_dict("records")
+        subjects = pd.DataFrame(compare(row, references[row["subject_id"]], store) for row in rows)
+        subjects.insert(1, "seen_in_training", subjects["subject_id"].isin(seen))
+        counted = subjects[~subjects["seen_in_training"]]
+        tables = {"segmentation": summarise(counted), "diagnoses": by_diagnosis(counted)}
+        tables["levels"] = by_level(unseen, counted, store)
+        if len(cuts):
+            tables |= completion_tables(cuts, indices, store)
+            tables["cross_validation"] = pd.DataFrame(weights["coverage"].about["figures"])
+    with one_thread():
+        for part, make_table in (("mesh", mesh_table), ("quality", quality_table)):
+            if part in parts:
+                tables[part] = make_table(unseen, load_models(settings, settings.provenance()["method"]))
+    return Evaluation(subjects, tables, sum(folder.name in seen for folder in folders))

@@ -1,0 +1,81 @@
+"""`cohort train`: from labelled scans to a weights file, resumably."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from cohort.kernels.values import Label, LabelledStack
+from cohort.pipeline.devices import choose_device
+from cohort.pipeline.model_files import MODELS, weights_path
+from cohort.pipeline.models import read_weights
+from cohort.storage.errors import UsageError, check_choice
+from cohort.storage.files import replacing
+from cohort.storage.inputs.pack import read_pack, write_pack
+from cohort.synthetic.phantom import Phantom
+from cohort.training.training_run import TrainingRun
+from cohort.training.unets import train_locator, train_segmenter
+
+UNETS = {"locator": train_locator, "segmenter": train_segmenter}
+PHANTOM_SEEDS = range(1000, 1004)  # The demo's phantoms count from 0, so they stay unseen.
+
+
+def phantom_stacks() -> list[LabelledStack]:
+    """A few phantoms, at ED and ES in turn, so that the network can measure the demo's."""
+    stacks = []
+    for seed in PHANTOM_SEEDS:
+        cine, masks = Phantom.random(seed).image(frames=2)
+        drawn, frame = np.ones((len(masks), len(Label)), bool), seed % 2
+        spacings = cine.pixel_mm, cine.slice_spacing_mm
+        stacks.append(
+            LabelledStack(cine.pixels[:, frame], masks[:, frame], *spacings, drawn, f"phantom{seed}")
+        )
+    return stacks
+
+
+def read_stacks(data: Path) -> list[LabelledStack]:
+    if data.suffix == ".npz" and data.is_file():
+        return read_pack(data)
+    from cohort.storage.inputs.labelled import training_stacks  # Training from a pack needs no image readers.
+
+    return training_stacks(data)
+
+
+def pack(data: str | os.PathLike[str], file: str | os.PathLike[str]) -> Path:
+    """Write the training scans under `data` as one small file of cropped slices, for `train`."""
+    if Path(file).suffix != ".npz":
+        raise UsageError(f"a pack's name ends in .npz, unlike {file}")
+    write_pack(Path(file), read_stacks(Path(data)))
+    return Path(file)
+
+
+def train(
+    model: str,
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    steps: int | None = None,
+    fine_tune: bool = False,
+    device: str = "auto",
+    progress: bool = True,
+) -> Path:
+    """Train one of the models, and return the weights file written into `out`.
+
+    Called again with the same data and steps, an interrupted training goes on from its checkpoint.
+    """
+    check_choice("model", model, MODELS)
+    if fine_tune and model not in UNETS:
+        raise UsageError(f"only the {' and the '.join(UNETS)} can be fine-tuned")
+    if steps is not None and steps < 1:
+        raise UsageError("steps must be 1 or more")
+    stacks = read_stacks(Path(data)) + phantom_stacks()
+    training = TrainingRun(stacks, Path(out), choose_device(device), steps, progress)
+    if model in UNETS:
+        trained = UNETS[model](training, read_weights(weights_path(None, model)) if fine_tune else None)
+    else:
+        # Imported by name, so that the networks train where scikit-learn isn't installed.
+        trained = getattr(import_module(f"cohort.training.{model}"), f"train_{model}")(training)
+    with replacing(weights := Path(out) / f"{model}.safetensors") as draft:
+        draft.write_bytes(trained.to_bytes())
+    return weights

@@ -1,0 +1,57 @@
+"""The commands that train and score models."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import cohort
+from cohort.cli.options import AddCommand, add_device, add_run_options
+from cohort.evaluation.parts import EVALUATION_PARTS
+from cohort.pipeline.model_files import MODELS
+
+if TYPE_CHECKING:
+    pass
+
+
+def train(**options: Any) -> int:
+    print(f"Wrote {cohort.train(**options)}")
+    return 0
+
+
+def pack(data: Path, out: Path) -> int:
+    print(f"Wrote {cohort.pack(data, out)}")
+    return 0
+
+
+def evaluate(out: Path | None, **options: Any) -> int:
+    evaluation = cohort.evaluate(**options)
+    print(evaluation)
+    if out:
+        evaluation.subjects.to_parquet(out)
+    return 0
+
+
+def add_commands(add: AddCommand) -> None:
+    command = add(train, "train a model on labelled scans; call it again to resume")
+    command.add_argument("model", choices=MODELS)
+    command.add_argument(
+        "data", type=Path, metavar="DATA", help="labelled scans, or a file from `cohort pack`"
+    )
+    command.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="where the weights go")
+    command.add_argument("--steps", type=int, metavar="N", help="default: as many as the shipped model had")
+    command.add_argument(
+        "--fine-tune", action="store_true", help="start from the shipped locator or segmenter"
+    )
+    add_device(command)
+
+    command = add(pack, "crop labelled scans into one small file to train from on another machine")
+    command.add_argument("data", type=Path, metavar="DATA")
+    command.add_argument("-o", "--out", type=Path, required=True, metavar="FILE.npz")
+
+    command = add(evaluate, "run on labelled scans, and report overlap and errors of the indices")
+    command.add_argument("data", type=Path, metavar="DATA")
+    command.add_argument("-o", "--out", type=Path, metavar="FILE.parquet", help="write each subject's scores")
+    command.add_argument("--include-seen", action="store_true", help="score training subjects too, marked")
+    command.add_argument(
+        "--parts", nargs="+", choices=EVALUATION_PARTS, default=EVALUATION_PARTS, help="default: all"
+    )
+    add_run_options(command)

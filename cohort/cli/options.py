@@ -1,0 +1,72 @@
+"""Arguments that several commands share."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from cohort.execution.compute import VISIT_TIMEOUT_S
+from cohort.pipeline.settings import DEVICES, PRECISIONS
+
+AddCommand = Callable[[Callable[..., int], str], argparse.ArgumentParser]
+
+
+def add_device(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--device", choices=DEVICES, default="auto", help="default: CUDA if there is a GPU")
+
+
+def add_workers(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--workers", type=int, metavar="N", help="default: as many as cores and memory allow"
+    )
+
+
+def add_cluster(command: argparse.ArgumentParser) -> None:
+    add_workers(command)
+    add = command.add_argument
+    add("--scheduler", metavar="ADDRESS", help="a running Dask scheduler to use")
+    add(
+        "--slurm",
+        dest="slurm_jobs",
+        type=int,
+        metavar="JOBS",
+        help="submit Slurm jobs of --workers cores each",
+    )
+    add(
+        "--visit-timeout",
+        dest="visit_timeout_s",
+        type=float,
+        default=VISIT_TIMEOUT_S,
+        metavar="SECONDS",
+        help="default: %(default)g",
+    )
+
+
+def add_inputs(command: argparse.ArgumentParser, count: str = "+") -> None:
+    command.add_argument(
+        "inputs", nargs=count, metavar="INPUT", help="a folder, a zip, a NIfTI cine or a URL"
+    )
+
+
+def add_output(command: argparse.ArgumentParser) -> None:
+    command.add_argument("-o", "--out", required=True, help="the output folder")
+    command.add_argument("--exclude", type=Path, metavar="FILE", help="IDs to keep out of OUT, one a line")
+
+
+def add_run_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--models", type=Path, metavar="DIR", help="weights to use instead of the shipped ones")
+    add(
+        "--no-impute", dest="impute", action="store_false", help="flag incomplete stacks; don't complete them"
+    )
+    add_device(command)
+    add("--precision", choices=PRECISIONS, default="auto", help="default: bfloat16 where the hardware has it")
+    add_cluster(command)
+
+
+def add_covariates(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--covariates",
+        type=Path,
+        metavar="FILE",
+        help="sex, age, height and weight: CSV, TSV, Excel or Parquet",
+    )

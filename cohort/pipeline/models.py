@@ -1,0 +1,61 @@
+"""Loading the networks, once for each worker."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from cohort.kernels.completion.coverage import EndModel
+from cohort.kernels.completion.generator import Generator
+from cohort.kernels.completion.impute import load_cascade
+from cohort.kernels.geometry.heart import ENDS, End
+from cohort.kernels.networks.runtime import Runner, fastest_precision
+from cohort.kernels.networks.weights import Weights
+from cohort.kernels.quality.judge import Judge
+from cohort.kernels.segmentation.segment import Segmenter
+from cohort.kernels.shape.fit import ShapeKit
+from cohort.pipeline.devices import choose_device
+from cohort.pipeline.model_files import MODELS, weights_path
+from cohort.pipeline.settings import Settings
+from cohort.storage.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Models:
+    locator: Runner
+    segmenter: Segmenter
+    ends: dict[End, EndModel]
+    cascade: tuple[Generator, ...]
+    shape: ShapeKit
+    judge: Judge
+
+
+def read_weights(path: Path) -> Weights:
+    try:
+        return Weights.from_bytes(path.read_bytes())
+    except (SafetensorError, KeyError) as error:
+        raise UsageError(f"{path} is not a weights file from `cohort train`: {error}") from error
+
+
+@lru_cache(maxsize=2)
+def load_models(settings: Settings, method: str, worker_index: int = 0) -> Models:
+    """`method` is what the client expects; a worker that would compute anything else refuses."""
+    if settings.provenance()["method"] != method:
+        raise UsageError("a worker has another release of cohort, or other weights, than this machine")
+    device = choose_device(settings.device, worker_index)
+    precision = fastest_precision(device) if settings.precision == "auto" else settings.precision
+    weights = {model: read_weights(weights_path(settings.models, model)) for model in MODELS}
+    try:
+        return Models(
+            # The small networks are cheap, and in float32 every machine decides alike.
+            locator=Runner(weights["locator"].unet(), device, "float32"),
+            segmenter=Segmenter.from_weights(weights["segmenter"], device, precision),
+            ends={end: EndModel.from_weights(weights["coverage"], end) for end in ENDS},
+            cascade=load_cascade(weights["imputer"], device),
+            shape=ShapeKit.from_weights(weights["shape"]),
+            judge=Judge.from_weights(weights["quality"]),
+        )
+    except (KeyError, TypeError, RuntimeError) as error:
+        folder = settings.models or "the installed package"
+        raise UsageError(f"a file in {folder} is not the model that it is named for: {error}") from error

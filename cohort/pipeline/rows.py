@@ -1,0 +1,74 @@
+"""Putting what the kernels found under the tables' column names."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from cohort.kernels.completion.complete import Completion
+from cohort.kernels.geometry.heart import Heart
+from cohort.kernels.metrics.indices import global_indices, index_intervals, indices_at, peak_rates_ml_per_s
+from cohort.kernels.shape.fit import Fit, ShapeKit
+from cohort.kernels.shape.fitter import residuals_mm
+from cohort.kernels.shape.function import mesh_volumes_ml, regional, strains_and_size
+from cohort.kernels.shape.template import ENDO, EPI
+from cohort.kernels.values import Cine, Label, Scan
+from cohort.storage.tables.columns import GLOBAL_INDICES, SHAPE_MODES
+from cohort.storage.tables.schema import renamed
+
+
+def variant(name: str, indices: dict[str, Any]) -> dict[str, Any]:
+    return {renamed(column.name, name): indices.get(column.name) for column in GLOBAL_INDICES}
+
+
+def description(scan: Scan, notes: list[str]) -> dict[str, Any]:
+    slices, frames = scan.short_axis.pixels.shape[:2]
+    return {
+        "slices": slices,
+        "frames": frames,
+        "slice_spacing_mm": scan.short_axis.slice_spacing_mm,
+        "long_axis_views": len(scan.long_axes),
+        "notes": "; ".join(notes) or None,
+    } | {f"dicom_{name}": value for name, value in asdict(scan.person).items()}
+
+
+def volumetric(cine: Cine, acquired: Heart, completion: Completion) -> dict[str, Any]:
+    whole = completion.heart
+    row: dict[str, Any] = global_indices(whole.volumes_ml, cine.heart_rate_bpm)
+    row |= variant("acquired", global_indices(acquired.volumes_ml, None))
+    if completion.errors_ml is not None:
+        lower, upper = index_intervals(
+            whole.volumes_ml[whole.phases], acquired.volumes_ml[whole.phases], completion.errors_ml
+        )
+        row |= variant("lower", lower) | variant("upper", upper)
+    for end, word in (("base", "basal"), ("apex", "apical")):
+        coverage = completion.coverage[end]  # type: ignore[index]
+        row |= {f"{word}_slices_missing": coverage.missing, f"{word}_missing_probability": coverage.chance}
+        row[f"{word}_slices_imputed"] = completion.added[end]
+    ejection, filling = peak_rates_ml_per_s(whole.lv_curve, cine.heart_rate_bpm)
+    row |= {"lv_peak_ejection_rate_ml_per_s": ejection, "lv_peak_filling_rate_ml_per_s": filling}
+    return row | {"middle_slices_imputed": completion.added["middle"]}
+
+
+def curves(cine: Cine, heart: Heart) -> dict[str, list[Any]]:
+    volumes_ml = heart.volumes_ml
+    return {
+        "frame": list(range(len(volumes_ml))),
+        "time_ms": [None] * len(volumes_ml) if cine.time_ms is None else cine.time_ms.tolist(),
+        "lv_volume_ml": volumes_ml[:, Label.LV].tolist(),
+        "rv_volume_ml": volumes_ml[:, Label.RV].tolist(),
+        "myocardium_volume_ml": volumes_ml[:, Label.MYOCARDIUM].tolist(),
+    }
+
+
+def of_fit(fit: Fit, completion: Completion, kit: ShapeKit) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """Columns for the indices, and the regional table's. ED and ES are the masks' frames."""
+    ed_and_es, segments = fit.vertices, regional(fit, completion.is_imputed)
+    scores = kit.fitter.model.scores(ed_and_es)[0][0, :SHAPE_MODES].tolist()
+    row: dict[str, Any] = {
+        "lv_gls_basis": "long_axis" if fit.base_tracked else "model",
+        "mesh_residual_mm": float(residuals_mm(ed_and_es, fit.contours)[[ENDO, EPI]].mean()),
+        "slice_shift_max_mm": float(np.abs(fit.contours.axes.shifts_mm).max()),
+    }
+    row |= variant("mesh", indices_at(mesh_volumes_ml(ed_and_es))) | strains_and_size(ed_and_es, segments)
+    return row | {f"shape_mode_{mode}_sd": score for mode, score in enumerate(scores, 1)}, segments

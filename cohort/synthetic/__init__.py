@@ -1,0 +1,1 @@
+"""Scans whose answer is known: phantoms, cut stacks and damage."""

@@ -1,0 +1,1 @@
+"""Training the models. No run imports it."""

@@ -1,0 +1,1 @@
+"""Finding the slices that a stack lacks, and drawing them."""

@@ -1,0 +1,1 @@
+"""Grids, windows and orientations of a stack."""

@@ -1,0 +1,94 @@
+"""A segmented stack turned base first, and what the models see of either end."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cohort.kernels.geometry.orientation import Orientation
+from cohort.kernels.geometry.window import Sampler, Window, context_step
+from cohort.kernels.metrics.indices import slice_areas_mm2, volume_curves_ml
+from cohort.kernels.values import Array, Cine, Label, usual_gap_mm
+
+End = Literal["base", "apex"]
+ENDS: tuple[End, End] = ("base", "apex")
+STRUCTURES = (Label.LV, Label.MYOCARDIUM, Label.RV)
+
+
+@dataclass(frozen=True)
+class Heart:
+    """pixels, masks: (slice, frame, row, column). depth_mm: (slice,), rising.
+
+    areas_mm2: (slice, frame, label). centre_mm: the middle of both ventricles, as (row, column).
+    to_patient: (4, 4) from (column, row, depth) in millimetres to RAS+.
+    """
+
+    pixels: Array
+    masks: Array
+    areas_mm2: Array
+    pixel_mm: tuple[float, float]
+    depth_mm: Array
+    centre_mm: tuple[float, float]
+    to_patient: Array
+
+    @classmethod
+    def of(cls, cine: Cine, masks: Array, turn: Orientation) -> "Heart":
+        areas_mm2, depth_mm = slice_areas_mm2(masks, cine.pixel_mm), cine.slice_mm
+        if turn.reverses_slices:
+            areas_mm2, depth_mm = areas_mm2[::-1], depth_mm[-1] - depth_mm[::-1]
+        pixel_mm, turned = turn.pixel_mm(cine.pixel_mm), turn.view(masks)
+        cells = np.argwhere(turned[:, areas_mm2.sum((0, 2)).argmax()].any(0))
+        row_mm, column_mm = (cells.min(0) + cells.max(0)) / 2 * pixel_mm if len(cells) else (0.0, 0.0)
+        return cls(
+            turn.view(cine.pixels),
+            turned,
+            areas_mm2,
+            pixel_mm,
+            depth_mm,
+            (row_mm, column_mm),
+            turn.to_patient(cine),
+        )
+
+    @cached_property
+    def spacing_mm(self) -> float:
+        return usual_gap_mm(self.depth_mm)
+
+    @cached_property
+    def volumes_ml(self) -> Array:
+        """(frame, label)."""
+        return volume_curves_ml(self.areas_mm2, self.depth_mm)
+
+    @property
+    def lv_curve(self) -> Array:
+        return self.volumes_ml[:, Label.LV]
+
+    @property
+    def phases(self) -> list[int]:
+        """The frames of ED and ES."""
+        return [int(self.lv_curve.argmax()), int(self.lv_curve.argmin())]
+
+    def from_end(self, end: End) -> "Heart":
+        """With that end's slice first."""
+        if end == "base":
+            return self
+        flipped = {name: getattr(self, name)[::-1] for name in ("pixels", "masks", "areas_mm2")}
+        return replace(self, depth_mm=self.depth_mm[-1] - self.depth_mm[::-1], **flipped)
+
+    def outermost(
+        self, frames: list[int] | slice, window: Window, device: torch.device
+    ) -> tuple[Tensor, float]:
+        """(frame, 3 slices, 4, row, column): the first slices, inner to outer, as image and label shares.
+
+        The image counts up from its darkest pixel, whose value is returned too.
+        """
+        step = min(context_step(self.spacing_mm), (len(self.pixels) - 1) // 2)
+        trio = slice(2 * step, None, -step)
+        sample = Sampler(self.pixels.shape[2:], self.pixel_mm, window, device)
+        pixels, masks = self.pixels[trio, frames], self.masks[trio, frames]
+        planes = [sample(pixels), *(sample(masks == label.value) for label in STRUCTURES)]
+        return torch.stack(planes, 2).transpose(0, 1), float(
+            pixels[:, :, sample.spans[0], sample.spans[1]].min()
+        )

@@ -1,0 +1,1 @@
+"""Segmenting and measuring long-axis cines."""

@@ -1,0 +1,1 @@
+"""Volumes, indices and overlap."""

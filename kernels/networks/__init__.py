@@ -1,0 +1,1 @@
+"""The U-Net, running it, and weights as files."""

@@ -1,0 +1,1 @@
+"""Judging a scan and its segmentation without labels."""

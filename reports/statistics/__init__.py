@@ -1,0 +1,1 @@
+"""Reference ranges and agreement."""

@@ -1,0 +1,142 @@
+"""Covariates: reading a user's file, keeping it in OUT and matching it to visits."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cohort.storage.covariates.fields import (
+    FIRST_IMAGING_INSTANCE,
+    QUANTITIES,
+    fields_of,
+    inferred,
+    read_field,
+    recognise,
+)
+from cohort.storage.covariates.id_lists import some
+from cohort.storage.covariates.sheets import KEY, Sheet, read_sheet
+from cohort.storage.store.folder import Store
+from cohort.storage.tables.parquet import read_frame, write_frame
+
+BASICS: dict[str, Any] = {"sex": "string", **dict.fromkeys(QUANTITIES, "float64")}
+SAVED = "covariates"
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """A row with a null `visit` holds for all of a person's visits; a visit's own row comes first."""
+
+    table: pd.DataFrame
+    notes: list[str]
+
+
+def covariates_in(sheet: Sheet) -> Covariates:
+    """UK Biobank's column for each instance becomes a row for each visit."""
+    rows = sheet.rows
+    fields = fields_of([header for header in rows.columns if header not in KEY])
+    taken = {*KEY, *(field.header for field in fields), *(field.name for field in fields)}
+    undated = {field.name: read_field(sheet, field) for field in fields if field.instance is None}
+    others = {header: inferred(rows[header]) for header in rows.columns if header not in taken}
+    table = pd.concat([rows[KEY], pd.DataFrame(undated | others, rows.index)], axis=1)
+    if sheet.id_header.endswith("eid"):
+        table.loc[table["visit"].isin(range(FIRST_IMAGING_INSTANCE)), table.columns.isin(QUANTITIES)] = None
+    if any(field.name == "age_years" and field.instance for field in fields):
+        table["age_years"] = float("nan")  # Beside ages by instance, a plain one is that at recruitment.
+    for instance in sorted({field.instance for field in fields if field.instance}):
+        dated = pd.DataFrame({f.name: read_field(sheet, f) for f in fields if f.instance == instance})
+        dated = dated.dropna(how="all").assign(subject_id=rows["subject_id"], visit=instance)
+        table = pd.concat([table, dated.astype({"visit": "Int32"})]) if len(dated) else table
+    if table.duplicated(KEY).any():  # A file with a `visit` column and instances too.
+        table = table.groupby(KEY, dropna=False, as_index=False, sort=False).first()
+    for early in filter(None, map(recognise, others)):
+        if early.name in QUANTITIES and early.name not in table:
+            sheet.notes.append(
+                f"{sheet.path.name}: `{early.header}` dates from before the scan and isn't used:"
+                " imaging visits are instances 2 and 3"
+            )
+    mixed = table.select_dtypes(object, exclude=pd.StringDtype).columns
+    return Covariates(table.astype(dict.fromkeys(mixed, "string")).reset_index(drop=True), sheet.notes)
+
+
+def read_covariates(path: Path) -> Covariates:
+    covariates = covariates_in(read_sheet(path))
+    for name, word in (("sex", "sex"), ("age_years", "age at the scan")):
+        if name not in covariates.table:
+            covariates.notes.append(f"{path.name} has no column for {word}, so DICOM's is used")
+    return covariates
+
+
+def save_covariates(store: Store, covariates: Covariates, without: Iterable[str] = ()) -> None:
+    """People not scanned yet are kept, for later runs. The withdrawn never are."""
+    is_gone = covariates.table["subject_id"].isin(store.withdrawn().union(without))
+    write_frame(covariates.table[~is_gone], store.table_path(SAVED))
+
+
+def saved_covariates(store: Store) -> Covariates | None:
+    path = store.table_path(SAVED)
+    return Covariates(read_frame(path), []) if path.exists() else None
+
+
+def matched(covariates: Covariates, visits: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+    """Each visit's covariates, and whether it has any row. A scan with no instance takes a person's only one."""
+    table = covariates.table.astype({"subject_id": "string", "visit": "Int32"})
+    keys = visits[KEY].astype({"subject_id": "string", "visit": "Int32"})
+    keys["subject_id"] = keys["subject_id"].str.normalize("NFC")
+    dated, undated = table[table["visit"].notna()], table[table["visit"].isna()].drop(columns="visit")
+    if keys["visit"].isna().any():
+        only = dated.drop_duplicates("subject_id", keep=False).set_index("subject_id")["visit"]
+        keys["visit"] = keys["visit"].fillna(only.reindex(keys["subject_id"]).set_axis(keys.index))
+    own = keys.merge(dated, how="left", on=KEY, indicator="\0")
+    general = keys.merge(undated, how="left", on="subject_id", indicator="\0")
+    has_row = (own.pop("\0") == "both") | (general.pop("\0") == "both")
+    return own.fillna(general).drop(columns=KEY).set_axis(visits.index), has_row.set_axis(visits.index)
+
+
+def count_matches(covariates: Covariates, identities: Iterable[tuple[str, int | None]]) -> int:
+    return int(matched(covariates, pd.DataFrame(list(identities), columns=KEY))[1].sum())
+
+
+def mismatches(
+    covariates: Covariates, visits: pd.DataFrame, values: pd.DataFrame, has_row: pd.Series
+) -> list[str]:
+    subject_ids, table = visits["subject_id"], covariates.table
+    found = {"visit(s) have no row in the covariates": subject_ids[~has_row]}
+    if not has_row.all():  # Else spare rows are to be expected: most participants were never scanned.
+        spare = table["subject_id"][~table["subject_id"].isin(subject_ids)]
+        found["ID(s) in the covariates match no scan"] = spare.drop_duplicates()
+    if "sex" in values and "dicom_sex" in visits:
+        differs = (values["sex"].astype("string") != visits["dicom_sex"].astype("string")).fillna(False)
+        found["visit(s) have another sex in DICOM than in the covariates, which win"] = subject_ids[differs]
+    if "age_years" in values:
+        is_undated = table["visit"].isna() & table["age_years"].notna()
+        repeats = subject_ids[subject_ids.duplicated()].drop_duplicates()
+        found["people have one age for several visits (add a `visit` column)"] = repeats[
+            repeats.isin(table["subject_id"][is_undated])
+        ]
+        is_ageless = has_row & values["age_years"].isna()
+        found["visit(s) have no age in the covariates for their instance"] = subject_ids[is_ageless]
+    return [f"{len(who):,} {what}: {some(who.tolist())}" for what, who in found.items() if len(who)]
+
+
+def attach(visits: pd.DataFrame, sources: Sequence[Covariates]) -> tuple[pd.DataFrame, pd.Series, list[str]]:
+    """A row of covariates for each visit: from the first source that gives each, and last from DICOM.
+
+    Also who is listed in the first source. Of the others, a blank doesn't mean "no".
+    """
+    people, messages, is_listed = pd.DataFrame(index=visits.index), [], pd.Series(True, visits.index)
+    for source in sources:
+        values, has_row = matched(source, visits)
+        is_listed = has_row if source is sources[0] else is_listed
+        messages += source.notes + (mismatches(source, visits, values, has_row) if people.empty else [])
+        for name in values:
+            if name not in people:
+                people[name] = values[name]
+            elif name in BASICS:
+                people[name] = people[name].fillna(values[name])
+    for name, dtype in BASICS.items():
+        absent = pd.Series(None, visits.index, dtype)
+        from_dicom = visits.get(f"dicom_{name}", absent).astype(dtype)
+        people[name] = people.get(name, absent).astype(dtype).fillna(from_dicom)
+    return people, is_listed, messages

@@ -1,0 +1,164 @@
+"""Grouping images into acquisitions: one slice followed through one cardiac cycle."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from cohort.kernels.values import Array
+from cohort.storage.dicom.images import Image, Plane
+from cohort.storage.inputs import size_limits
+
+SAME_PLACE_MM = 0.1
+SAME_DIRECTION = 1e-3
+MOST_PLANES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Acquisition:
+    """`images` are in cardiac order."""
+
+    images: tuple[Image, ...]
+
+    @property
+    def first(self) -> Image:
+        return self.images[0]
+
+    @property
+    def plane(self) -> Plane:
+        return self.first.plane
+
+    @cached_property
+    def order(self) -> tuple[float, ...]:
+        """Sorts by when it was taken. Scanners count upwards, and anonymisers scramble clock times."""
+        counters = map(self.first.number, ("SeriesNumber", "AcquisitionNumber"))
+        return (
+            *counters,
+            min(image.instance for image in self.images)[0],
+            self.first.number("AcquisitionTime"),
+        )
+
+    @cached_property
+    def trigger_ms(self) -> Array | None:
+        times = [image.trigger_ms for image in self.images]
+        return None if None in times or len(set(times)) < len(times) else np.array(times)
+
+    @cached_property
+    def frame_places(self) -> Array:
+        """Each image's frame number, counting frames that are lost."""
+        if self.trigger_ms is None or len(self.images) < 3:
+            return np.arange(len(self.images))
+        gaps = np.diff(self.trigger_ms)
+        step_ms = np.quantile(gaps, 0.5, method="lower")
+        steps = np.maximum(1, np.floor([0, *gaps] / step_ms + 0.25))
+        # The first frame comes up to half a step after the R wave; any later, and frames before it are lost.
+        spare = max(0, self.declared_frames - steps[1:].sum() - 1)
+        steps[0] = np.clip(np.floor(self.trigger_ms[0] / step_ms + 0.25), 0, spare)
+        return np.asarray(np.minimum(steps.cumsum(), size_limits.MOST_FRAMES), int)
+
+    @property
+    def declared_frames(self) -> int:
+        return int(min(self.first.number("CardiacNumberOfImages"), size_limits.MOST_FRAMES))
+
+    @cached_property
+    def frames(self) -> int:
+        """How many frames it had when whole. ED and ES picked from a longer cine are whole as they are."""
+        declared = self.declared_frames if len(self.images) > 2 else 0
+        return max(int(self.frame_places[-1]) + 1, declared, len(self.images))
+
+    @property
+    def lost_frames(self) -> int:
+        return self.frames - len(self.images)
+
+    @cached_property
+    def frame_ms(self) -> Array | None:
+        """Times of all frames, lost ones too."""
+        if self.trigger_ms is None or len(self.images) < 2:
+            return None
+        if not self.lost_frames:
+            return self.trigger_ms
+        return np.asarray(
+            np.polyval(np.polyfit(self.frame_places, self.trigger_ms, 1), np.arange(self.frames))
+        )
+
+    @property
+    def beat_ms(self) -> float:
+        """The R-R interval, or 0 where nothing tells."""
+        if interval := self.first.number("NominalInterval"):
+            return interval
+        if rate := self.first.number("HeartRate"):
+            return 60_000 / rate
+        return 0.0 if self.frame_ms is None else float(np.diff(self.frame_ms).mean()) * self.frames
+
+    def nearest_images(self, frames: int) -> list[Image]:
+        """For each of `frames` even phases of the cycle, the image nearest to it."""
+        apart = np.abs(np.arange(frames)[:, None] / frames - self.frame_places / self.frames)
+        return [self.images[index] for index in np.minimum(apart, 1 - apart).argmin(1)]
+
+
+def shared_planes(images: Sequence[Image]) -> dict[Plane, int]:
+    """Number the planes, alike where they differ only by the rounding of their digits."""
+    planes = list(dict.fromkeys(image.plane for image in images))
+    size_limits.refuse_above(MOST_PLANES, len(planes), "image planes")
+    values = np.array([(*p.corner_mm, *p.across, *p.down, *p.pixel_mm, *p.shape) for p in planes])
+    tolerance = [SAME_PLACE_MM] * 3 + [SAME_DIRECTION] * 10
+    return {
+        p: int((np.abs(values - row) <= tolerance).all(1).argmax())
+        for p, row in zip(planes, values, strict=True)
+    }
+
+
+def cycles(images: list[Image]) -> Iterator[list[Image]]:
+    """Split one series at one plane wherever a trigger time comes round again, and drop copies of files."""
+    triggers = {image.trigger_ms for image in images}
+    timed = None not in triggers and len(triggers) > 1
+    if len(triggers) < len(images):
+        distinct = {
+            (image.trigger_ms if timed else image.instance, image.instance[1], image.get("PixelData")): image
+            for image in images
+        }
+        images = sorted(distinct.values(), key=lambda i: (i.number("AcquisitionNumber"), i.instance, i.file))
+    if not timed:
+        size = int(images[0].number("CardiacNumberOfImages"))
+        size = size if size > 1 and len(images) % size == 0 else len(images)
+        yield from (images[start : start + size] for start in range(0, len(images), size))
+        return
+    runs: list[dict[float, Image]] = [{}]
+    for image in images:
+        assert image.trigger_ms is not None
+        if image.trigger_ms in runs[-1]:
+            runs.append({})
+        runs[-1][image.trigger_ms] = image
+    yield from ([run[time] for time in sorted(run)] for run in runs)
+
+
+def passes(images: list[Image]) -> Iterator[list[Image]]:
+    """Split a slice that was taken again within its series, at another heart rate and so at other times."""
+    size = int(images[0].number("CardiacNumberOfImages"))
+    for cycle in cycles(images):
+        if size > 1 and len(cycle) > size and len({image.instance for image in cycle}) == len(cycle):
+            ordered = sorted(cycle, key=lambda image: image.instance)
+            restarts = np.flatnonzero(np.diff([image.trigger_ms or 0 for image in ordered]) < 0) + 1
+            if len(restarts) <= len(cycle) // size:
+                bounds = [0, *restarts, len(ordered)]
+                yield from (ordered[start:stop] for start, stop in pairwise(bounds))
+                continue
+        yield cycle
+
+
+def group_acquisitions(images: Sequence[Image]) -> list[Acquisition]:
+    """All acquisitions, earliest first."""
+    places = shared_planes(images)
+    by_series = defaultdict(list)
+    for image in images:
+        by_series[places[image.plane], image.series].append(image)
+    # Some exporters make a series of each frame: lone images of one plane then belong together.
+    cine_places = {place for (place, _), members in by_series.items() if len(members) > 1}
+    groups: dict[tuple[int, str], list[Image]] = defaultdict(list)
+    for (place, series), members in by_series.items():
+        groups[place, series if place in cine_places or members[0].trigger_ms is None else ""] += members
+    found = [Acquisition(tuple(cycle)) for members in groups.values() for cycle in passes(members)]
+    return sorted(found, key=lambda acquisition: (acquisition.order, acquisition.plane.corner_mm))

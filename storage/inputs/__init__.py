@@ -1,0 +1,1 @@
+"""Finding visits among a user's files, and reading them."""

@@ -1,0 +1,157 @@
+"""The one registry of columns. It gives the Parquet schemas, their metadata and docs/columns.md."""
+
+from cohort.storage.tables.schema import IDENTITY, Column, Table, renamed
+
+
+def ventricle(side: str) -> tuple[Column, ...]:
+    name = side.upper()
+    return (
+        Column(f"{side}_edv_ml", "double", "mL", f"{name} cavity volume at ED"),
+        Column(f"{side}_esv_ml", "double", "mL", f"{name} cavity volume at ES"),
+        Column(f"{side}_sv_ml", "double", "mL", f"{name} stroke volume: EDV minus ESV"),
+        Column(f"{side}_ef_pct", "double", "%", f"{name} ejection fraction: stroke volume over EDV"),
+    )
+
+
+GLOBAL_INDICES = (
+    *ventricle("lv"),
+    Column(
+        "lv_mass_g", "double", "g", "LV myocardial volume at ED times 1.05 g/mL, without papillary muscles"
+    ),
+    *ventricle("rv"),
+)
+
+
+def variants(variant: str, meaning: str) -> tuple[Column, ...]:
+    return tuple(
+        Column(renamed(c.name, variant), c.type, c.unit, f"`{c.name}`: {meaning}") for c in GLOBAL_INDICES
+    )
+
+
+OUTPUTS = (
+    Column("lv_co_l_per_min", "double", "L/min", "Cardiac output: LV stroke volume times heart rate"),
+    Column("rv_co_l_per_min", "double", "L/min", "RV stroke volume times heart rate"),
+)
+COVERAGE = (
+    Column("basal_slices_missing", "int32", "", "Slices judged missing at the base; 4 means more than three"),
+    Column(
+        "apical_slices_missing", "int32", "", "Slices judged missing at the apex; 4 means more than three"
+    ),
+    Column(
+        "basal_missing_probability", "double", "", "Chance that the stack lacks a slice of LV at the base"
+    ),
+    Column(
+        "apical_missing_probability", "double", "", "Chance that the stack lacks a slice of LV at the apex"
+    ),
+    Column("basal_slices_imputed", "int32", "", "Synthetic slices added at the base"),
+    Column("apical_slices_imputed", "int32", "", "Synthetic slices added at the apex"),
+    Column("middle_slices_imputed", "int32", "", "Lost slices filled in between acquired ones"),
+    *variants("acquired", "from acquired slices alone"),
+    *variants("lower", "low end of its 95% interval. Null unless an end was completed"),
+    *variants("upper", "high end of its 95% interval. Null unless an end was completed"),
+)
+SHAPE_INDICES = (
+    Column(
+        "wall_thickness_mean_mm",
+        "double",
+        "mm",
+        "LV wall thickness at ED: the mean of segments 1 to 16 that a slice shows",
+    ),
+    Column(
+        "wall_thickness_max_mm",
+        "double",
+        "mm",
+        "LV wall thickness at ED: the greatest of segments 1 to 16 that a slice shows",
+    ),
+    Column(
+        "lv_gcs_pct", "double", "%", "Global circumferential strain at ES: change in mid-wall ring length"
+    ),
+    Column("lv_grs_pct", "double", "%", "Global radial strain at ES: change in wall thickness"),
+    Column(
+        "lv_gls_pct", "double", "%", "Global longitudinal strain at ES: change in mid-wall meridian length"
+    ),
+    Column(
+        "lv_sphericity", "double", "", "LV mesh volume at ED over that of a sphere as wide as the LV is long"
+    ),
+    Column(
+        "lv_peak_ejection_rate_ml_per_s", "double", "mL/s", "Steepest fall of the smoothed LV volume curve"
+    ),
+    Column(
+        "lv_peak_filling_rate_ml_per_s", "double", "mL/s", "Steepest rise of the smoothed LV volume curve"
+    ),
+)
+SHAPE_MODES = 10
+MESH = (
+    Column("lv_gls_basis", "string", "", "long_axis, or model where no long-axis view backs `lv_gls_pct`"),
+    *(
+        Column(renamed(column.name, "mesh"), "double", column.unit, f"`{column.name}` from the 3D mesh")
+        for column in GLOBAL_INDICES
+    ),
+    *(
+        Column(f"shape_mode_{mode}_sd", "double", "SD", f"Score on shape mode {mode} at ED")
+        for mode in range(1, SHAPE_MODES + 1)
+    ),
+    Column("mesh_residual_mm", "double", "mm", "Mean distance from the network's LV contours to the mesh"),
+    Column(
+        "slice_shift_max_mm", "double", "mm", "Largest breath-hold shift removed from a slice for the mesh"
+    ),
+)
+INDICES = Table(
+    "indices",
+    "visit, failed ones too",
+    (
+        *IDENTITY,
+        Column("status", "string", "", "ok, flagged (has values that are in doubt) or failed (has none)"),
+        Column("reason", "string", "", "Why the visit is flagged or failed"),
+        Column("ed_frame", "int32", "", "End-diastole (ED): the frame of largest LV volume, counted from 0"),
+        Column("es_frame", "int32", "", "End-systole (ES): the frame of smallest LV volume, counted from 0"),
+        Column("heart_rate_bpm", "double", "1/min", "From the median R-R interval of the slices"),
+        *GLOBAL_INDICES,
+        *OUTPUTS,
+        *COVERAGE,
+        *SHAPE_INDICES,
+        *MESH,
+        Column("quality_score", "double", "", "Chance that the segmentation is sound, from 0 to 1"),
+        Column("slices", "int32", "", "Short-axis slices acquired"),
+        Column("frames", "int32", "", "Frames in the cine"),
+        Column("slice_spacing_mm", "double", "mm", "Median distance between slices, along their normal"),
+        Column("base_first", "bool", "", "Whether slice 0 is at the basal end, as judged from the images"),
+        Column("long_axis_views", "int32", "", "Long-axis cines stored with the visit"),
+        Column("notes", "string", "", "Choices that lost nothing, such as between repeats of a slice"),
+        Column("dicom_sex", "string", "", "female or male, from the DICOM header"),
+        Column("dicom_age_years", "double", "years", "From the DICOM header"),
+        Column("dicom_height_cm", "double", "cm", "From the DICOM header"),
+        Column("dicom_weight_kg", "double", "kg", "From the DICOM header"),
+        Column("device", "string", "", "Where the networks ran: cpu or cuda"),
+        Column("precision", "string", "", "The segmenter's arithmetic: bfloat16 or float32"),
+    ),
+)
+REGIONAL_MEASURES = (
+    Column("thickness_ed_mm", "double", "mm", "Mean distance between endocardium and epicardium at ED"),
+    Column("thickness_es_mm", "double", "mm", "Mean distance between endocardium and epicardium at ES"),
+    Column("thickening_mm", "double", "mm", "Thickness at ES minus thickness at ED"),
+    Column("motion_mm", "double", "mm", "Root mean square movement of the endocardium from ED to ES"),
+)
+REGIONAL = Table(
+    "regional",
+    "visit with a mesh, and AHA segment",
+    (
+        *IDENTITY,
+        Column("segment", "int32", "", "AHA segment, 1 to 17"),
+        *REGIONAL_MEASURES,
+        Column("basis", "string", "", "What the values rest on: acquired slices, imputed ones, or the model"),
+    ),
+)
+CURVES = Table(
+    "curves",
+    "visit with values, and frame",
+    (
+        *IDENTITY,
+        Column("frame", "int32", "", "Counted from 0"),
+        Column("time_ms", "double", "ms", "Time since the R wave: the median trigger time of the slices"),
+        Column("lv_volume_ml", "double", "mL", "LV cavity volume, with any imputed slices"),
+        Column("rv_volume_ml", "double", "mL", "RV cavity volume, with any imputed slices"),
+        Column("myocardium_volume_ml", "double", "mL", "LV myocardial volume, with any imputed slices"),
+    ),
+)
+TABLES = {table.name: table for table in (INDICES, CURVES, REGIONAL)}

@@ -1,0 +1,74 @@
+"""Building the Parquet tables from the records, a batch of visits at a time."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from cohort.storage.files import replacing
+from cohort.storage.store.folder import Store
+from cohort.storage.store.records import Record
+from cohort.storage.tables.columns import INDICES, TABLES
+from cohort.storage.tables.schema import Table
+
+VISITS_PER_ROW_GROUP = 4096
+
+
+def schema_of(table: Table, provenance: dict[str, Any]) -> pa.Schema:
+    fields = [
+        pa.field(column.name, column.type, metadata={"unit": column.unit, "description": column.meaning})
+        for column in table.columns
+    ]
+    return pa.schema(fields, metadata={"cohort": json.dumps(provenance)})
+
+
+def columns_of(record: Record, table: Table) -> dict[str, list[Any]]:
+    """A visit's rows in one table."""
+    if table is INDICES:
+        verdict = {"status": record.status, "reason": "; ".join(record.reasons) or None}
+        columns = {name: [value] for name, value in (record.indices | verdict).items()}
+    else:
+        columns = record.rows.get(table.name, {})
+    count = max(map(len, columns.values()), default=0)
+    return columns | {"subject_id": [record.subject_id] * count, "visit": [record.visit] * count}
+
+
+def batch_of(records: Sequence[Record], table: Table, schema: pa.Schema) -> pa.Table:
+    values: dict[str, list[Any]] = {name: [] for name in schema.names}
+    for record in records:
+        columns = columns_of(record, table)
+        if undeclared := columns.keys() - values.keys():
+            raise KeyError(f"{table.name} declares no column {undeclared}")
+        nulls = [None] * len(columns["subject_id"])
+        for name, column in values.items():
+            column += columns.get(name, nulls)
+    return pa.table(values, schema)
+
+
+def write_tables(store: Store, records: Iterator[Record] | None = None) -> None:
+    provenance, records = store.about(), records or store.records()
+    with ExitStack() as stack:
+        writers = {}
+        for table in TABLES.values():
+            draft = stack.enter_context(replacing(store.table_path(table.name)))
+            writers[table] = stack.enter_context(pq.ParquetWriter(draft, schema_of(table, provenance)))
+        while batch := list(islice(records, VISITS_PER_ROW_GROUP)):
+            for table, writer in writers.items():
+                writer.write_table(batch_of(batch, table, writer.schema))
+
+
+def drop_participants(store: Store) -> None:
+    """Filter the tables as they stand: after an interrupted run, the records may be of two methods."""
+    withdrawn = pa.array(store.withdrawn(), pa.string())
+    for path in map(store.table_path, TABLES):
+        if path.exists():
+            with replacing(path) as draft, path.open("rb") as old, draft.open("wb") as new:
+                source = pq.ParquetFile(old)
+                with pq.ParquetWriter(new, source.schema_arrow) as writer:
+                    for batch in source.iter_batches():
+                        writer.write_batch(batch.filter(pc.invert(pc.is_in(batch["subject_id"], withdrawn))))

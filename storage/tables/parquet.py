@@ -1,0 +1,59 @@
+"""Data frames as Parquet files that carry a format version, and units where they are declared."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cohort.storage.files import replacing
+from cohort.storage.store.format_version import FORMAT_VERSION, check_format
+from cohort.storage.tables.from_records import schema_of
+from cohort.storage.tables.schema import Table
+
+
+def as_arrow(frame: pd.DataFrame, table: Table, about: dict[str, Any]) -> pa.Table:
+    """Declared columns that the frame lacks are null; any others follow them, as text."""
+    schema = schema_of(table, about | {"format_version": FORMAT_VERSION})
+    for name in frame.columns.difference(schema.names, sort=False):
+        schema = schema.append(pa.field(name, pa.string()))
+    columns = [
+        pa.array(frame[field.name], from_pandas=True).cast(field.type)
+        if field.name in frame and len(frame)
+        else pa.nulls(len(frame), field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
+
+
+def write_arrow(table: pa.Table, path: Path) -> None:
+    texts = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    with replacing(path) as draft, draft.open("wb") as file:
+        pq.write_table(table, file, use_dictionary=texts)
+
+
+def write_frame(frame: pd.DataFrame, path: Path) -> None:
+    """For columns that only the user knows."""
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    version = {"cohort": json.dumps({"format_version": FORMAT_VERSION})}
+    write_arrow(table.replace_schema_metadata(table.schema.metadata | version), path)
+
+
+def about_table(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        about = dict(json.loads(pq.read_schema(file).metadata[b"cohort"]))
+    check_format(about["format_version"], path)
+    return about
+
+
+def read_arrow(path: Path, columns: list[str] | None = None) -> pa.Table:
+    about_table(path)
+    with path.open("rb") as file:
+        return pq.ParquetFile(file).read(columns)
+
+
+def read_frame(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
+    frame = pd.DataFrame(read_arrow(path, columns).to_pandas())
+    return frame.astype({"subject_id": "string", "visit": "Int32"}) if "subject_id" in frame else frame

@@ -1,0 +1,157 @@
+import csv
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import cohort
+from cohort.api.stored_ranges import forget, refresh
+from cohort.cli.main import main
+from cohort.storage.export.csv import export_csv
+from cohort.storage.store.folder import Store
+from cohort.storage.store.reviews import decide
+from cohort.storage.tables.range_columns import RANGE_TABLES
+from tests.simulation import record_of, simulate, write_out
+
+
+@pytest.fixture
+def frame():
+    frame = simulate(12).assign(sex="female", age_years=60.0, smoker=[1] * 3 + [0] * 9)
+    frame.loc[0, ["status", "reason"]] = "flagged", "doubtful contours: 3 slices"
+    return frame
+
+
+def counts(store):
+    table = pd.read_parquet(store.table_path("reference_ranges"))
+    return table.query("measure == 'lv_edv_ml'").set_index(["sex", "age_group"])["n"].to_dict()
+
+
+def reviewed(store, row, decision):
+    store.write_record(record_of(row))
+    decide(store, row, decision)
+
+
+def test_a_run_keeps_its_covariates_and_they_can_be_corrected_later(finished, tmp_path, capsys):
+    out, people = shutil.copytree(finished[1], tmp_path / "out"), tmp_path / "people.csv"
+    store = Store.open(out)
+    assert counts(store) == {}
+    people.write_text("eid,sex,age\n9000000,F,50\n9000001,M,50\n")
+    assert main(["run", str(finished[0]), "-o", str(out), "--covariates", str(people)]) == 0
+    assert "no row in the covariates: 9000002" in capsys.readouterr().err
+    assert list(counts(store)) == [("female", "45-54"), ("male", "45-54")]
+    people.write_text("eid,sex,age\n9000000,F,50\n9000001,F,60\n")
+    assert main(["ranges", str(out), "--covariates", str(people)]) == 0
+    people.unlink()
+    assert cohort.run(finished[0], out).measured == 0
+    assert list(counts(store)) == [("female", "45-54"), ("female", "55-64")]
+
+
+def test_options_last_until_they_are_changed_or_cannot_be_met(tmp_path, frame):
+    out, covariates = write_out(tmp_path, frame)
+    store = Store.open(out)
+    options = ["--covariates", str(covariates), "--where", "smoker = 0", "--age-bands", "50,70"]
+    assert main(["ranges", str(out), *options]) == 0
+    assert main(["ranges", str(out), "-o", str(tmp_path / "everyone.csv")]) == 0
+    assert pd.read_csv(tmp_path / "everyone.csv")["n"][0] == 11
+    assert refresh(store) == [] and counts(store) == {("female", "50-69"): 9}
+    frame[["subject_id", "sex", "age_years"]].to_csv(covariates, index=False)
+    assert "no covariate is called `smoker`" in refresh(store, covariates)[-1]
+    assert counts(store) == {("female", "50-69"): 11}
+
+
+def test_any_table_of_indices_will_do(tmp_path, frame, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame[["subject_id", "lv_ef_pct"]].assign(status="control").to_csv("ef.csv", sep=";", decimal=",")
+    frame[["subject_id", "sex", "age_years"]].to_excel("people.xlsx")
+    assert main(["ranges", "ef.csv", "--covariates", "people.xlsx", "--where", "status == 'control'"]) == 0
+    row = pd.read_parquet("reference_ranges.parquet").squeeze()
+    assert (row["measure"], row["n"], row["mean"]) == (
+        "lv_ef_pct",
+        12,
+        pytest.approx(frame["lv_ef_pct"].mean()),
+    )
+    for wrong in (
+        ["ef.csv", "-o", "ef.csv"],
+        ["people.xlsx"],
+        ["ef.csv", "--age-bands", "60,50"],
+        ["absent"],
+    ):
+        assert main(["ranges", *wrong]) == 2
+
+
+def test_decisions_feed_the_ranges_and_an_acceptance_covers_only_what_was_seen(tmp_path, frame):
+    out, covariates = write_out(tmp_path, frame)
+    store = Store.open(out)
+    for row, decision in ((0, "accepted"), (1, "rejected"), (2, "rejected"), (3, "rejected"), (3, None)):
+        reviewed(store, frame.loc[row], decision)
+
+    def in_reference(**changes):
+        write_out(tmp_path, frame.assign(**changes))
+        messages = refresh(store, covariates)
+        return pd.read_parquet(store.table_path("z_scores"))["in_reference"][:4].tolist(), len(messages)
+
+    assert in_reference() == ([True, False, False, True], 0)
+    assert in_reference(lv_edv_ml=frame["lv_edv_ml"] * 1.001) == ([True, False, False, True], 0)
+    assert in_reference(lv_edv_ml=frame["lv_edv_ml"] * 1.1) == ([False, False, False, True], 1)
+    assert in_reference(reason=frame["reason"] + "; lost frames: 2") == ([False, False, False, True], 1)
+
+
+def test_the_withdrawn_are_forgotten_and_not_saved_again(tmp_path, frame):
+    out, covariates = write_out(tmp_path, frame)
+    store = Store.open(out)
+    reviewed(store, frame.loc[0], "accepted")
+    refresh(store, covariates)
+
+    def is_held():
+        tables = [pd.read_parquet(store.table_path(name)) for name in ("covariates", "z_scores")]
+        return [*("9000001" in set(table["subject_id"]) for table in tables), any(out.glob("reviews/*"))]
+
+    assert all(is_held())
+    forget(store, store.withdraw(["9000001"]))
+    assert not any(is_held())
+    refresh(store, covariates)
+    assert not any(is_held())
+    with pytest.raises(cohort.UsageError, match="no longer holds"):
+        reviewed(store, frame.loc[0], "accepted")
+
+
+def test_csv_holds_every_table_and_no_formula(tmp_path, frame):
+    frame.loc[:4, "reason"] = ["=1+1", " @SUM(A1)", "-2", "a;=1", 'caf\u00e9, "b"']
+    out, covariates = write_out(tmp_path, frame)
+    refresh(store := Store.open(out), covariates)
+    export_csv(store, tmp_path / "csv")
+    assert {path.stem for path in (tmp_path / "csv").iterdir()} == {"indices", "regional", *RANGE_TABLES}
+    with (tmp_path / "csv/indices.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["reason"] for row in rows[:5]] == ["'=1+1", "' @SUM(A1)", "'-2", "a;'=1", 'caf\u00e9, "b"']
+    assert [float(row["lv_gcs_pct"]) for row in rows] == frame["lv_gcs_pct"].tolist()
+    for name, table in RANGE_TABLES.items():
+        assert pq.read_schema(store.table_path(name)).names == [column.name for column in table.columns]
+
+
+def test_the_documented_queries_run(tmp_path, monkeypatch):
+    out, covariates = write_out(tmp_path, simulate(600, troubled=0.1))
+    cohort.ranges(out, covariates=covariates)
+    curves = pd.DataFrame({"subject_id": "9000001", "visit": 2, "frame": [0, 1], "time_ms": [0, 20]})
+    curves.assign(lv_volume_ml=150.0).to_parquet(out / "tables/curves.parquet")
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/queries.md").read_text("utf-8"), re.S
+    )
+    names = {}
+    for block in blocks:
+        exec(block, names)
+        assert len(names.pop("answer")), block
+    assert len(blocks) >= 6
+
+
+def test_the_end_of_a_small_run_loads_nothing_slow(tmp_path, frame):
+    out, covariates = write_out(tmp_path, frame)
+    script = "import sys, cohort; cohort.ranges(sys.argv[1], covariates=sys.argv[2]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, out, covariates], text=True).split()
+    assert not {"statsmodels", "matplotlib", "scipy.stats", "torch"} & set(loaded)

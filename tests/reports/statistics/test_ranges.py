@@ -1,0 +1,229 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import cohort
+from cohort.reports.statistics.centiles import fit_age_model
+from cohort.reports.statistics.conditions import meets
+from cohort.reports.statistics.reference_limits import all_limits
+from tests.simulation import LOG_NORMAL, NORMAL, simulate, simulate_regional, true_mean, write_out
+
+CELL = ["sex", "age_group"]
+
+
+def with_age_group(frame):
+    first = (frame["age_years"] - 5) // 10 * 10 + 5
+    return frame.assign(age_group=[f"{year:.0f}-{year + 9:.0f}" for year in first])
+
+
+def limits_of(found, measure):
+    return found.table.query("measure == @measure").set_index(CELL)
+
+
+def ranges_of(tmp_path, frame, **options):
+    frame.to_parquet(tmp_path / "table.parquet")
+    return cohort.ranges(tmp_path / "table.parquet", **options)
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    frame = simulate(20_000)
+    return with_age_group(frame), ranges_of(tmp_path_factory.mktemp("large"), frame)
+
+
+def test_limits_equal_the_closed_form(large):
+    frame, found = large
+    bsa_m2 = 0.007184 * frame["weight_kg"] ** 0.425 * frame["height_cm"] ** 0.725
+    frame = frame.assign(
+        lv_edv_bsa_ml_per_m2=frame["lv_edv_ml"] / bsa_m2,
+        lv_mass_height_g_per_m=frame["lv_mass_g"] / frame["height_cm"] * 100,
+    )
+    for measure in (*NORMAL, "lv_edv_bsa_ml_per_m2", "lv_mass_height_g_per_m"):
+        n, mean, sd = (frame.groupby(CELL)[measure].agg(name) for name in ("count", "mean", "std"))
+        expected = [n, mean, *stats.t.interval(0.95, n - 1, mean, sd * np.sqrt(1 + 1 / n))]
+        np.testing.assert_allclose(limits_of(found, measure)[["n", "mean", "lower", "upper"]].T, expected)
+
+
+def test_limits_cover_95_percent_of_fresh_draws(large):
+    fresh = with_age_group(simulate(100_000, seed=1))
+    cells = pd.MultiIndex.from_frame(fresh[CELL])
+    for measure in NORMAL | LOG_NORMAL:
+        limits = limits_of(large[1], measure)
+        assert (limits["skewed"] == (measure in LOG_NORMAL)).all()
+        model = ["log_lower", "log_upper"] if measure in LOG_NORMAL else ["lower", "upper"]
+        for names in (model, ["p2_5", "p97_5"]):
+            covered = fresh[measure].between(*limits[names].reindex(cells).to_numpy().T)
+            assert 100 * covered.mean() == pytest.approx(95, abs=0.5), (measure, names)
+
+
+def test_centile_curves_and_z_scores_recover_the_truth(large):
+    frame, found = large
+    for measure, parameters in (NORMAL | LOG_NORMAL).items():
+        scale, sd = np.log if measure in LOG_NORMAL else np.asarray, parameters[3]
+        curves = found["centile_curves"].query("measure == @measure")
+        upper = true_mean(parameters, curves["sex"] == "male", curves["age_years"]) + 1.96 * sd
+        assert len(curves) == 80 and np.abs(scale(curves["p97_5"]) - upper).max() < 0.2 * sd
+        z = (scale(frame[measure]) - true_mean(parameters, frame["sex"] == "male", frame["age_years"])) / sd
+        assert np.abs(found["z_scores"][f"{measure}_z"] - z).mean() < 0.04
+
+
+def test_curves_follow_a_bend_and_a_growing_spread(tmp_path):
+    rng = np.random.default_rng(0)
+    age = rng.uniform(20, 80, 8000)
+    z = rng.normal(size=len(age))
+    values = 160 - 0.04 * (age - 40) ** 2 + z * 5 * np.exp(age / 60)
+    frame = simulate(len(age))[["subject_id"]].assign(sex="F", age=age, lv_edv_ml=values, lv_ef_pct=60.0)
+    scores = ranges_of(tmp_path, frame)["z_scores"]
+    assert np.abs(scores["lv_edv_ml_z"] - z).mean() < 0.05 and scores["lv_ef_pct_z"].isna().all()
+
+
+def test_confidence_intervals_hold_the_true_centile_nine_times_in_ten():
+    samples = np.random.default_rng(0).normal(size=(2000, 300))
+    limits = all_limits(samples)
+    for name, truth, slack in (
+        ("lower", -1.96, 2),
+        ("upper", 1.96, 2),
+        ("p2_5", -1.96, 4),
+        ("p97_5", 1.96, 4),
+    ):
+        holds = (limits[f"{name}_ci_low"] < truth) & (truth < limits[f"{name}_ci_high"])
+        assert 100 * holds.mean() == pytest.approx(90, abs=slack), name
+    expected = stats.mstats.hdquantiles(samples[0], [0.025, 0.5, 0.975])
+    np.testing.assert_allclose([limits[name][0] for name in ("p2_5", "p50", "p97_5")], expected)
+
+
+def test_small_cells_are_suppressed_or_marked(tmp_path):
+    ages = np.repeat([44.9, 45, 64, 95], [4, 5, 119, 120])
+    frame = simulate(len(ages))[["subject_id", "lv_edv_ml"]].assign(sex="M", age=ages)
+    table = ranges_of(tmp_path, frame).table
+    assert table["age_group"].tolist() == ["35-44", "45-54", "55-64", "95-104"]
+    assert table.select_dtypes("number").iloc[0].isna().all()
+    assert table["suppressed"].tolist() == [True, False, False, False]
+    assert table["uncertain"].tolist() == table["p2_5"].isna().tolist() == [True, True, True, False]
+    assert ranges_of(tmp_path, frame, age_bands=[40, 65]).table[["age_group", "n"]].values.tolist() == [
+        ["40-64", 128]
+    ]
+
+
+def test_each_person_counts_once_at_their_earliest_sound_visit(tmp_path):
+    frame = simulate(8).assign(sex="male", age_years=60.0, lv_edv_ml=100.0)
+    repeats = frame[:2].assign(visit=3, lv_edv_ml=[900.0, 106.0])
+    frame.loc[1:3, "status"] = ["flagged", "flagged", "failed"]
+    found = ranges_of(tmp_path, pd.concat([repeats, frame]))
+    assert limits_of(found, "lv_edv_ml")[["n", "mean"]].values.tolist() == [[6, 101]]
+    flow = found["exclusions"].query("visits > 0")
+    assert flow["visits"].tolist() == [10, 1, 2, 1, 6]
+    assert flow["step"].tolist()[1:4] == ["Failed", "Flagged", "A later visit of the same person"]
+
+
+def test_strata_and_a_healthy_subset(tmp_path):
+    frame = with_age_group(simulate(3000))
+    assert set(ranges_of(tmp_path, frame[:50]).table["population"]) == {"population distribution"}
+    found = ranges_of(tmp_path, frame.drop(columns="age_group"), by="Ethnicity", where="smoker == 0")
+    expected = frame.query("smoker == 0").groupby(["ethnicity", *CELL])["lv_mass_g"].mean()
+    means = found.table.query("measure == 'lv_mass_g'").set_index(["ethnicity", *CELL])["mean"]
+    pd.testing.assert_series_equal(means, expected, check_names=False, check_index_type=False)
+    assert set(found.table["population"]) == {"reference range: smoker == 0"}
+    smokers = found["z_scores"][frame["smoker"] == 1]
+    assert not smokers["in_reference"].any() and smokers["lv_mass_g_z"].notna().mean() > 0.95
+    for options, cause in (({"by": "weight"}, "strata"), ({"by": "subject_id"}, "no covariate is called")):
+        with pytest.raises(cohort.UsageError, match=cause):
+            ranges_of(tmp_path, frame, **options)
+
+
+def test_imputed_visits_count_and_their_pull_is_shown(tmp_path):
+    frame = simulate(44).assign(age_years=60.0, sex=["female"] * 30 + ["male"] * 14, lv_edv_ml=100.0)
+    frame.loc[20:31, ["basal_slices_imputed", "lv_edv_ml"]] = 1, 130
+    effect = ranges_of(tmp_path, frame)["imputation_effect"].query("measure == 'lv_edv_ml'")
+    reach = stats.t.ppf(0.975, 29) * frame["lv_edv_ml"][:30].std() * np.sqrt(31 / 30)
+    assert effect.iloc[0, -4:].tolist() == pytest.approx([10, 10, 10 - reach, 10 + reach])
+    assert effect.iloc[1, -4:].isna().all()  # Two men: the shift would give their values away.
+
+
+def test_values_that_rest_on_the_model_alone_do_not_count(tmp_path):
+    frame = simulate(40).assign(sex="female", age_years=60.0)
+    frame.loc[:9, "lv_gls_basis"] = "model"
+    both = pd.concat([frame, frame.assign(visit=3)], ignore_index=True)
+    regional = simulate_regional(both).sample(frac=1, random_state=0)
+    out, covariates = write_out(tmp_path, both, regional)
+    found = cohort.ranges(out, covariates=covariates)
+    assert limits_of(found, "lv_gls_pct")["n"].item() == 30
+    means = found["regional_ranges"].query("measure == 'motion_mm'").set_index("segment")["mean"]
+    expected = regional.query("visit == 2 and segment < 17").groupby("segment")["motion_mm"].mean()
+    assert means.to_dict() == pytest.approx(expected.to_dict())
+
+
+PEOPLE = pd.DataFrame(
+    {"bmi": [22, 31, None], "p20116-2.0": ["never", "a & b", "never"], "Well": pd.array([True, False, None])}
+)
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("18.5 <= bmi < 3e1", [0]),
+        ("not bmi > 30", [0]),
+        ("BMI != 22", [1]),
+        ("bmi not in (31, 32)", [0]),
+        ("bmi is null", [2]),
+        ("bmi > 30 | `p20116-2.0` = 'never'", [0, 1, 2]),
+        ('`p20116-2.0` in ["a & b"] AND !well', [1]),
+        ("well == TRUE", [0]),
+    ],
+)
+def test_conditions_hold_only_for_those_known_to_meet_them(where, expected):
+    assert np.flatnonzero(meets(PEOPLE, where)).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "where",
+    ["bmi.to_csv('x')", "print(1)", "bmi == '22'", "`p20116-2.0` == 0", "bmi", "bmi <", "1 < 2", "age > 1"],
+)
+def test_a_condition_is_never_run_or_guessed_at(where):
+    with pytest.raises(cohort.UsageError):
+        meets(PEOPLE, where)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_odd_cohorts_still_get_finite_curves(seed):
+    rng = np.random.default_rng(seed)
+    for ages in (np.full(120, 60.0), rng.choice([20.0, 21, 90], 150), 45 + rng.exponential(4, 1200)):
+        for values in (rng.standard_cauchy(len(ages)), np.arange(len(ages)) == 7, ages * 2 + (ages < 50)):
+            model = fit_age_model(ages, values.astype(float), False)
+            assert model is None or np.isfinite(list(model.centiles().values())).all()
+
+
+@pytest.fixture
+def men_of_60(tmp_path):
+    """Ranges of 20 scans, which DICOM gives sex and age, under a covariate file for the first 10."""
+    subject_ids = [str(9000000 + number) for number in range(20)]
+    scans = {
+        "subject_id": subject_ids,
+        "lv_edv_ml": np.arange(20) + 140,
+        "dicom_sex": "male",
+        "dicom_age_years": 60,
+    }
+
+    def with_columns(columns, **options):
+        pd.DataFrame({"eid": subject_ids[:10], **columns}).to_csv(tmp_path / "people.csv", index=False)
+        found = ranges_of(tmp_path, pd.DataFrame(scans), covariates=tmp_path / "people.csv", **options)
+        return limits_of(found, "lv_edv_ml")["n"].to_dict()
+
+    return with_columns
+
+
+def test_someone_absent_from_the_covariates_is_not_known_to_be_healthy(men_of_60):
+    assert men_of_60({"diabetes": ["yes"] * 4 + [""] * 6}, where="diabetes is null") == {("male", "55-64"): 6}
+
+
+def test_excluding_a_value_that_nobody_has_is_refused(men_of_60):
+    with pytest.raises(cohort.UsageError, match="Current"):
+        men_of_60({"smoker": ["Current", "Never"] * 5}, where="smoker != 'current'")
+
+
+@pytest.mark.parametrize(
+    "columns", [{"instance": 0}, {"21003-2.0": [60] * 5 + [None] * 5}, {"age_at_mri": 60}]
+)
+def test_age_at_recruitment_never_stands_in(columns, men_of_60):
+    assert men_of_60({"age": 50, "sex": "M"} | columns) == {("male", "55-64"): 20}
