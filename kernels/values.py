@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,27 @@ class Label(IntEnum):
     RV = 3
 
 
+Severity = Literal["note", "doubt", "failure"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a check found. A doubt flags the visit, a failure leaves it without values, and a note does neither.
+
+    cause: the same few words for every visit with this fault. It names no file or person, and has no semicolon.
+    slice, frame: where, counted from 0 in the order of the stored scan.
+    """
+
+    cause: str
+    message: str = ""
+    severity: Severity = "doubt"
+    slice: int | None = None
+    frame: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.message}" if self.message else self.cause
+
+
 class VisitError(ValueError):
     """A visit can't be read or measured. `cause` is the same for all visits with that fault."""
 
@@ -27,7 +48,10 @@ class VisitError(ValueError):
         self.cause, self.detail = cause, detail
 
     def __str__(self) -> str:
-        return f"{self.cause}: {self.detail}" if self.detail else self.cause
+        return str(self.finding())
+
+    def finding(self, severity: Severity = "failure") -> Finding:
+        return Finding(self.cause, self.detail, severity)
 
 
 @dataclass(frozen=True)
@@ -86,6 +110,16 @@ class Person:
 
 
 @dataclass(frozen=True)
+class Scanner:
+    """`key` is the same for all visits from one machine, and doesn't tell which machine that is."""
+
+    manufacturer: str | None = None
+    model: str | None = None
+    field_strength_t: float | None = None
+    key: str | None = None
+
+
+@dataclass(frozen=True)
 class Scan:
     """What was read of one visit.
 
@@ -96,8 +130,9 @@ class Scan:
     short_axis: Cine
     long_axes: tuple[Cine, ...] = ()
     notes: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    doubts: tuple[Finding, ...] = ()
     person: Person = Person()
+    scanner: Scanner = Scanner()
 
 
 @dataclass(frozen=True)
@@ -138,9 +173,39 @@ class CompactFit:
 
 
 @dataclass(frozen=True)
+class LongAxisMask:
+    """The labels of `Scan.long_axes[view]`: (frame, row, column), as `Label` with 4 and 5 for the atria."""
+
+    view: int
+    kind: Literal["2ch", "3ch", "4ch"]
+    masks: Array
+
+
+@dataclass(frozen=True)
+class Correction:
+    """What a reviewer has settled for one visit. Slices and frames count from 0, in the stored scan's order.
+
+    masks: shaped like the cine's pixels. A frame without any label counts as not drawn.
+    base_slice: the most basal slice of LV at ED.
+    """
+
+    masks: Array | None = None
+    base_slice: int | None = None
+    dropped_slices: tuple[int, ...] = ()
+    ed_frame: int | None = None
+    es_frame: int | None = None
+    impute: bool = True
+
+
+@dataclass(frozen=True)
 class Derived:
-    """What is stored beside a scan once it is analysed. `masks` are of the acquired slices."""
+    """What is stored beside a scan once it is analysed. `masks` are of the acquired slices.
+
+    slice_shares: (slice, frame, label) how much of each slice's area counts, from 0 to 1. None means all.
+    """
 
     masks: Array
     imputed: Imputed | None = None
     fit: CompactFit | None = None
+    slice_shares: Array | None = None
+    long_axis_masks: tuple[LongAxisMask, ...] = ()

@@ -8,6 +8,7 @@ import pandas as pd
 from cohort.kernels.values import Derived, Imputed, Scan
 from cohort.storage.dicom.biobank_writer import FIRST_ID
 from cohort.storage.store.folder import Store
+from cohort.storage.store.migrations import finding_from
 from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
 from cohort.storage.store.visit_zarr import write_visit
@@ -103,7 +104,7 @@ def write_out(root, frame, regional=None):
 def record_of(row):
     """What a run would have kept of this row of `simulate`."""
     values = {name: float(row[name]) for name in (*NORMAL, *LOG_NORMAL, "quality_score")}
-    reasons = [] if row["status"] == "ok" else [row["reason"]]
+    reasons = [] if row["status"] == "ok" else [finding_from(row["reason"])]
     indices = {} if row["status"] == "failed" else values
     return Record(
         row["subject_id"], 2, Origin("", 0, ""), "simulated", row["status"], reasons, indices=indices

@@ -13,6 +13,7 @@ from distributed import Client, Future, KilledWorker, get_worker
 
 from cohort.execution.cluster import CPU, GPU, workers_with
 from cohort.execution.jobs import Job
+from cohort.kernels.values import Finding
 from cohort.pipeline.settings import Settings
 from cohort.storage.store.folder import Store
 from cohort.storage.store.records import Status
@@ -98,7 +99,10 @@ def alone(job: Job, submit: Callable[[Job], "Future[Status]"], context: Context)
     try:
         return submit(job).result()
     except KilledWorker:
-        reason = f"worker died: run alone, it still crashed, ran out of memory or took over {context.timeout_s:g} s"
-        record, store = replace(job.record, reasons=[reason], retry=True), context.store
+        message = f"run alone, it still crashed, ran out of memory or took over {context.timeout_s:g} s"
+        record, store = (
+            replace(job.record, findings=[Finding("worker died", message, "failure")], retry=True),
+            context.store,
+        )
         store.write_record(record.keeping_scans_of(store.read_record(record.name)))
         return "failed"

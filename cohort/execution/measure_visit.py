@@ -15,9 +15,8 @@ from cohort.pipeline.models import load_models
 from cohort.pipeline.settings import Settings
 from cohort.pipeline.stopwatch import Stopwatch
 from cohort.storage.errors import UsageError
-from cohort.storage.identity import as_text
 from cohort.storage.store.folder import Store
-from cohort.storage.store.records import Status, failure
+from cohort.storage.store.records import Status
 
 
 @cache
@@ -43,12 +42,12 @@ def measure_visit(
             scan = fetch(job, store)
             given = settings.masks.read(record.name, scan.short_axis) if settings.masks else None
         analysis = analyse(scan, Steps(models, timed, settings.impute, remote or label_crop, given))
-        derived, reasons = analysis.derived, [as_text(doubt) for doubt in analysis.doubts]
+        derived, findings = analysis.derived, analysis.doubts
         indices = analysis.indices | ({} if settings.masks else (remote or models.segmenter).about)
-        status: Status = "flagged" if reasons else "ok"
-        record = replace(record, status=status, reasons=reasons, indices=indices, rows=analysis.rows)
+        status: Status = "flagged" if any(each.severity == "doubt" for each in findings) else "ok"
+        record = replace(record, status=status, findings=findings, indices=indices, rows=analysis.rows)
     except UsageError:
         raise
     except Exception as error:
-        record = replace(record, **failure(error))
+        record = record.failed_with(error)
     return keep(store, record, scan, derived, timed)

@@ -10,7 +10,7 @@ from cohort.pipeline.stopwatch import Stopwatch
 from cohort.storage.errors import UsageError
 from cohort.storage.inputs.sources import CONTESTED
 from cohort.storage.store.folder import MARKER, Store
-from cohort.storage.store.records import Record, Status, failure
+from cohort.storage.store.records import Record, Status
 from cohort.storage.store.visit_zarr import StoredVisit, write_visit
 
 
@@ -62,5 +62,5 @@ def ingest_visit(job: Job, store: Store) -> Status:
         with timed("read"):
             scan = fetch(job, store)
     except Exception as error:
-        record = replace(record, **failure(error))
+        record = record.failed_with(error)
     return keep(store, record, scan, None, timed)

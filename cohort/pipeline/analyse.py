@@ -11,7 +11,7 @@ from cohort.kernels.quality.plausibility import implausibilities
 from cohort.kernels.segmentation.locate import Location, locate
 from cohort.kernels.segmentation.segment import Labeller, Segmentation, label_crop, segment
 from cohort.kernels.shape.fit import fit_heart
-from cohort.kernels.values import Array, Cine, Derived, Imputed, Scan, VisitError
+from cohort.kernels.values import Array, Cine, Derived, Finding, Imputed, Scan, VisitError
 from cohort.pipeline import rows
 from cohort.pipeline.models import Models
 from cohort.pipeline.stopwatch import Stopwatch
@@ -22,7 +22,7 @@ class Analysis:
     derived: Derived
     indices: dict[str, Any]
     rows: dict[str, dict[str, list[Any]]]
-    doubts: list[str]
+    doubts: list[Finding]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Attempt:
     masks: Array
     heart: Heart
     quality_score: float
-    doubts: list[str]
+    doubts: list[Finding]
 
 
 def analyse(scan: Scan, steps: Steps) -> Analysis:
@@ -69,7 +69,7 @@ def analyse(scan: Scan, steps: Steps) -> Analysis:
             mesh_indices, tables["regional"] = rows.of_fit(fit, completion, models.shape)
             indices |= mesh_indices
         except VisitError as error:
-            doubts.append(str(error))
+            doubts.append(error.finding("doubt"))
     derived = Derived(
         acquired.masks, imputed_slices(cine, location, completion), fit.compact if fit else None
     )
@@ -90,7 +90,10 @@ def attempt(cine: Cine, location: Location, steps: Steps, thorough: bool = False
         score = models.judge.score(heart, found.uncertainty, models.shape)
     if score < models.judge.threshold:
         doubts.append(
-            f"doubtful segmentation: its quality score is {score:.2f}, under {models.judge.threshold:.2f}"
+            Finding(
+                "doubtful segmentation",
+                f"its quality score is {score:.2f}, under {models.judge.threshold:.2f}",
+            )
         )
     return Attempt(found.masks, heart, score, doubts)
 

@@ -23,13 +23,17 @@ def variant(name: str, indices: dict[str, Any]) -> dict[str, Any]:
 
 def description(scan: Scan, notes: list[str]) -> dict[str, Any]:
     slices, frames = scan.short_axis.pixels.shape[:2]
-    return {
-        "slices": slices,
-        "frames": frames,
-        "slice_spacing_mm": scan.short_axis.slice_spacing_mm,
-        "long_axis_views": len(scan.long_axes),
-        "notes": "; ".join(notes) or None,
-    } | {f"dicom_{name}": value for name, value in asdict(scan.person).items()}
+    return (
+        {
+            "slices": slices,
+            "frames": frames,
+            "slice_spacing_mm": scan.short_axis.slice_spacing_mm,
+            "long_axis_views": len(scan.long_axes),
+            "notes": "; ".join(notes) or None,
+        }
+        | {f"dicom_{name}": value for name, value in asdict(scan.person).items()}
+        | {f"scanner_{name}": value for name, value in asdict(scan.scanner).items()}
+    )
 
 
 def volumetric(cine: Cine, acquired: Heart, completion: Completion) -> dict[str, Any]:

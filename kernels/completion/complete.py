@@ -11,7 +11,7 @@ from cohort.kernels.completion.generator import Generator
 from cohort.kernels.completion.impute import between, extend
 from cohort.kernels.geometry.heart import ENDS, End, Heart
 from cohort.kernels.metrics.indices import slice_areas_mm2
-from cohort.kernels.values import Array, Label, with_lost_slices
+from cohort.kernels.values import Array, Finding, Label, with_lost_slices
 
 MOST_ADDED_SHARE = 0.7
 MOST_GROWTH = 1.6
@@ -30,7 +30,7 @@ class Completion:
     coverage: dict[End, Coverage]
     added: dict[str, int]
     errors_ml: Array | None
-    doubts: list[str]
+    doubts: list[Finding]
 
 
 def complete(
@@ -45,9 +45,11 @@ def complete(
     for end in (end for end in ENDS if coverage[end].missing):
         missing, outward = coverage[end].missing, heart.from_end(end)
         if missing > MOST_IMPUTED:
-            doubts.append(f"incomplete stack: more than {MOST_IMPUTED} slices are missing at the {end}")
+            doubts.append(
+                Finding("incomplete stack", f"more than {MOST_IMPUTED} slices are missing at the {end}")
+            )
         elif not impute:
-            doubts.append(f"incomplete stack: {missing} missing at the {end}, and imputing is off")
+            doubts.append(Finding("incomplete stack", f"{missing} missing at the {end}, and imputing is off"))
         if impute:
             added[end] = count = min(missing, MOST_IMPUTED)
             areas_mm2 = ends[end].areas_mm2(outward, missing)[:count]
@@ -61,7 +63,7 @@ def complete(
         added["middle"] += 1
     whole, is_imputed = merged(heart, new)
     if errors and (doubt := implausibility(heart, whole, is_imputed)):
-        doubts.append(f"implausible completion: {doubt}")
+        doubts.append(Finding("implausible completion", f"{doubt}"))
     rng = np.random.default_rng(0)
     errors_ml = np.sum([rng.choice(some, DRAWS) for some in errors], 0) if errors else None
     return Completion(whole, is_imputed, coverage, added, errors_ml, doubts)

@@ -7,7 +7,7 @@ import numpy as np
 from cohort.kernels.completion.end_profile import ring_shape
 from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.metrics.indices import global_indices
-from cohort.kernels.values import Label
+from cohort.kernels.values import Finding, Label
 
 POSSIBLE = {
     "lv_edv_ml": (25, 800),
@@ -22,34 +22,40 @@ SOLID_AREA_MM2 = 400.0
 CLOSED_SHARE = 0.75
 
 
-def implausibilities(heart: Heart) -> Iterator[str]:
-    """Reasons to doubt a visit, each starting with its cause. Slices count from the base."""
+def implausibilities(heart: Heart) -> Iterator[Finding]:
+    """Reasons to doubt a visit. Slices count from the base."""
     pixels, areas_mm2, indices = heart.pixels, heart.areas_mm2, global_indices(heart.volumes_ml, None)
     for name, (low, high) in POSSIBLE.items():
         value = indices[name]
         if value is None:
-            yield f"implausible value: {name} could not be measured"
+            yield Finding("implausible value", f"{name} could not be measured")
         elif not low <= value <= high:
-            yield f"implausible value: {name} is {value:.0f}, outside {low} to {high}"
+            yield Finding("implausible value", f"{name} is {value:.0f}, outside {low} to {high}")
 
     reached = np.flatnonzero(areas_mm2.any((1, 2)))
     for index in range(max(0, reached[0] - 1), min(len(pixels), reached[-1] + 2)):
         sparse = pixels[index, :, ::4, ::4]
         if (sparse.min((1, 2)) == sparse.max((1, 2))).any():
-            yield f"blank image: slice {index} from the base shows nothing in some or all frames"
+            yield Finding("blank image", f"slice {index} from the base shows nothing in some or all frames")
 
     solid = areas_mm2[:, :, Label.LV] + areas_mm2[:, :, Label.MYOCARDIUM] > SOLID_AREA_MM2
     between = np.maximum.accumulate(solid) & np.maximum.accumulate(solid[::-1])[::-1]
     if (holes := np.argwhere(between & ~solid)).size:
-        yield f"broken ventricle: slice {holes[0, 0]} from the base lacks the LV in frame {holes[0, 1]}"
+        yield Finding(
+            "broken ventricle", f"slice {holes[0, 0]} from the base lacks the LV in frame {holes[0, 1]}"
+        )
 
     # The wall is open at the outflow tract and thin at the apex, so only the middle slices must be closed.
     for frame in heart.phases:
         middle = np.flatnonzero(areas_mm2[:, frame, Label.LV] > SOLID_AREA_MM2)[2:-2]
         if opened := [index for index in middle if ring_shape(heart.masks[index, frame])[0] < CLOSED_SHARE]:
-            yield f"broken ring: the LV wall of slice {opened[0]} from the base is open in frame {frame}"
+            yield Finding(
+                "broken ring", f"the LV wall of slice {opened[0]} from the base is open in frame {frame}"
+            )
 
     lv_ml = heart.lv_curve
     jumps = np.abs(np.diff(lv_ml))
     if len(lv_ml) >= LEAST_FRAMES_FOR_JUMPS and jumps.max() > JUMP_SHARE_OF_EDV * lv_ml.max():
-        yield f"jump between frames: LV volume changes by {jumps.max():.0f} mL after frame {jumps.argmax()}"
+        yield Finding(
+            "jump between frames", f"LV volume changes by {jumps.max():.0f} mL after frame {jumps.argmax()}"
+        )

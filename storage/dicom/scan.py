@@ -6,7 +6,16 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from cohort.kernels.values import Array, Cine, Person, Scan, VisitError, usual_gap_mm, with_lost_slices
+from cohort.kernels.values import (
+    Array,
+    Cine,
+    Finding,
+    Person,
+    Scan,
+    VisitError,
+    usual_gap_mm,
+    with_lost_slices,
+)
 from cohort.storage.dicom.acquisitions import Acquisition, group_acquisitions
 from cohort.storage.dicom.images import Image, Plane, decode, read_images
 from cohort.storage.dicom.stack_choice import choose_long_axes, choose_stack, depths_mm
@@ -73,21 +82,26 @@ def assemble(stack: Sequence[Acquisition]) -> Cine:
     return Cine(pixels, (row_mm, column_mm), np.abs(depths - depths[0]), LPS_TO_RAS @ affine, time_ms, rate)
 
 
-def findings(stack: Sequence[Acquisition], cine: Cine) -> tuple[list[str], list[str]]:
+def findings(stack: Sequence[Acquisition], cine: Cine) -> tuple[list[str], list[Finding]]:
     """Notes and doubts on how regular the stack is."""
     notes, doubts = [], []
     gaps = np.diff(cine.slice_mm)
     if len(with_lost_slices(cine.slice_mm)) > len(stack):
-        doubts.append(f"lost slice: the stack has a gap of {gaps.max():.0f} mm")
+        doubts.append(Finding("lost slice", f"the stack has a gap of {gaps.max():.0f} mm"))
     elif np.ptp(gaps) > EVEN_GAP_MM:
         notes.append(f"slices are {gaps.min():.1f} to {gaps.max():.1f} mm apart; each counts by its own gaps")
     fewest, most = min(acquisition.frames for acquisition in stack), cine.pixels.shape[1]
     if lost := sum(acquisition.lost_frames for acquisition in stack):
-        doubts.append(f"lost frames: the nearest frame in time stands in for each of {lost}")
+        doubts.append(Finding("lost frames", f"the nearest frame in time stands in for each of {lost}"))
     if fewest < most:
         is_doubt = fewest < FEW_FRAMES_SHARE * most or not all(a.declared_frames for a in stack)
-        line = f"uneven frames: slices have {fewest} to {most}, and were matched by nearest phase"
-        (doubts if is_doubt else notes).append(line)
+        uneven = Finding(
+            "uneven frames", f"slices have {fewest} to {most}, and were matched by nearest phase"
+        )
+        if is_doubt:
+            doubts.append(uneven)
+        else:
+            notes.append(str(uneven))
     if any(acquisition.plane.shape != cine.pixels.shape[2:] for acquisition in stack):
         notes.append("slices differ in size or offset, and were padded to one grid")
     if any(a.trigger_ms is None for a in stack):
@@ -115,22 +129,22 @@ def person_in(image: Image) -> Person:
     )
 
 
-def acquisitions_in(members: Iterable[Member], doubts: list[str]) -> list[Acquisition]:
+def acquisitions_in(members: Iterable[Member], doubts: list[Finding]) -> list[Acquisition]:
     images, damaged = read_images(members)
     if damaged:
-        doubts.append(f"damaged files: {len(damaged)} left out, the first being {damaged[0]}")
+        doubts.append(Finding("damaged files", f"{len(damaged)} left out, the first being {damaged[0]}"))
     return group_acquisitions(images) if images else []
 
 
 def read_scan(members: Iterable[Member], twin: Iterable[Member] | None = None) -> Scan:
     """`twin` holds further long-axis views; a fault in it flags the visit, and never fails it."""
-    doubts: list[str] = []
+    doubts: list[Finding] = []
     with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote header values.
         acquisitions = acquisitions_in(members, doubts)
         try:
             choice = choose_stack(acquisitions)
         except VisitError as error:
-            raise VisitError(error.cause, "; ".join([error.detail, *doubts])) from error
+            raise VisitError(error.cause, "; ".join([error.detail, *map(str, doubts)])) from error
         cine = assemble(choice.stack)
         notes, stack_doubts = findings(choice.stack, cine)
         views: list[Cine] = []
@@ -140,6 +154,6 @@ def read_scan(members: Iterable[Member], twin: Iterable[Member] | None = None) -
                 assemble([view]) for view in choose_long_axes(acquisitions, choice.stack[0].plane.normal)
             )
         except VisitError as error:
-            doubts.append(f"long axis left out: {error}")
+            doubts.append(Finding("long axis left out", f"{error}"))
     doubts += [*choice.doubts, *stack_doubts]
     return Scan(cine, tuple(views), (*choice.notes, *notes), tuple(doubts), person_in(choice.stack[0].first))

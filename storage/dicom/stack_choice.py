@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cohort.kernels.values import Array, VisitError, usual_gap_mm
+from cohort.kernels.values import Array, Finding, VisitError, usual_gap_mm
 from cohort.storage.dicom.acquisitions import Acquisition
 from cohort.storage.inputs import size_limits
 
@@ -31,7 +31,7 @@ class Choice:
 
     stack: Plan
     notes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    doubts: list[Finding] = field(default_factory=list)
 
 
 def angle_deg(one: Array, other: Array) -> float:
@@ -158,7 +158,7 @@ def choose_stack(acquisitions: Sequence[Acquisition]) -> Choice:
         choice.notes.append(f"used the latest whole short-axis stack of {len(stacks)} stacks")
     if candidates is cines:
         choice.doubts.append(
-            "other sequence: the only stack is described as something other than a plain cine"
+            Finding("other sequence", "the only stack is described as something other than a plain cine")
         )
     pick_slices(choice, plan, [cine for cine in cines if cine not in candidates])
     rivals = {acquisition for stack in stacks if overlaps(plan, stack) for acquisition in stack}
@@ -204,7 +204,7 @@ def doubt_strays(choice: Choice, others: Sequence[Acquisition]) -> None:
         if is_meant and tilt <= REPLAN_DEG and 0.7 < np.abs(depths - depth).min() / spacing < 1.3:
             fault = f"is tilted by {tilt:.0f} degrees" if tilt > PARALLEL_DEG else "has another protocol"
             fault = "has one frame only" if len(other.images) == 1 else fault
-            choice.doubts.append(f"slice left out: that of {other.first.file} {fault}")
+            choice.doubts.append(Finding("slice left out", f"that of {other.first.file} {fault}"))
 
 
 def choose_long_axes(acquisitions: Sequence[Acquisition], stack_normal: Array) -> list[Acquisition]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from cohort.kernels.values import Array, Cine, Scan, VisitError
+from cohort.kernels.values import Array, Cine, Finding, Scan, VisitError
 from cohort.storage.files import on_disk
 from cohort.storage.inputs import size_limits
 
@@ -32,7 +32,7 @@ def naming(path: Path) -> Iterator[None]:
         raise VisitError("unreadable NIfTI", f"{path.name}: {error}") from error
 
 
-def geometry(image: nibabel.Nifti1Image) -> tuple[Array, list[str]]:
+def geometry(image: nibabel.Nifti1Image) -> tuple[Array, list[Finding]]:
     """The affine in millimetres, and a doubt if the header gives two different voxel sizes."""
     affine = np.array(image.affine, float)
     lengths, pixdim = nibabel.affines.voxel_sizes(affine), np.abs(image.header["pixdim"][1:4].astype(float))
@@ -43,14 +43,16 @@ def geometry(image: nibabel.Nifti1Image) -> tuple[Array, list[str]]:
     doubts = []
     if not np.allclose(stated[0], stated[-1], rtol=SPACING_TOLERANCE):
         doubts.append(
-            f"conflicting spacing: used pixdim {pixdim.round(2)}, not the sform's {lengths.round(2)}"
+            Finding(
+                "conflicting spacing", f"used pixdim {pixdim.round(2)}, not the sform's {lengths.round(2)}"
+            )
         )
     affine[:3, :3] *= stated[0] / lengths
     affine[:3] *= MM_PER_UNIT[image.header.get_xyzt_units()[0]]
     return affine, doubts
 
 
-def read_cine(path: Path) -> tuple[Cine, list[str]]:
+def read_cine(path: Path) -> tuple[Cine, list[Finding]]:
     """One file of three or four dimensions, and doubts about it."""
     with naming(path), on_disk(path) as file:
         image = nibabel.load(file, mmap=False)
@@ -66,7 +68,9 @@ def read_cine(path: Path) -> tuple[Cine, list[str]]:
     if pixels.dtype.kind not in "iuf":
         raise VisitError("not a cine", f"{path.name} holds {pixels.dtype} values, not magnitudes")
     if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        doubts.append(f"missing pixels: {path.name} holds NaN or infinite values, which were set to 0")
+        doubts.append(
+            Finding("missing pixels", f"{path.name} holds NaN or infinite values, which were set to 0")
+        )
         pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
     column_mm, row_mm = nibabel.affines.voxel_sizes(affine)[:2].tolist()
     normal = np.cross(affine[:3, 0], affine[:3, 1]) / (column_mm * row_mm)
@@ -99,7 +103,7 @@ def read_scan(short_axis: Sequence[Path], long_axes: Sequence[Path] = ()) -> Sca
             view = read_cine(path)[0]
             views.append(replace(view, pixels=view.pixels[:1], slice_mm=view.slice_mm[:1]))
         except VisitError as error:
-            doubts.append(f"long axis left out: {error}")
+            doubts.append(Finding("long axis left out", f"{error}"))
     return Scan(cine, tuple(views), doubts=tuple(doubts))
 
 

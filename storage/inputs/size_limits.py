@@ -2,7 +2,7 @@
 
 import math
 
-from cohort.kernels.values import Cine, VisitError
+from cohort.kernels.values import Cine, Finding, VisitError
 
 MOST_BYTES = 2 * 2**30
 MOST_FILES = 20_000
@@ -28,7 +28,7 @@ def check_size(shape: tuple[int, ...]) -> None:
     refuse_above(MOST_VOXELS, math.prod(shape), "voxels")
 
 
-def check_stack(cine: Cine) -> list[str]:
+def check_stack(cine: Cine) -> list[Finding]:
     """Refuse a short-axis stack that can't be measured; return doubts about one that can."""
     slices, frames, *matrix = cine.pixels.shape
     if frames < LEAST_FRAMES:
@@ -44,7 +44,11 @@ def check_stack(cine: Cine) -> list[str]:
                 "implausible spacing", f"{what} are {size:.3g} mm apart, not {low:g} to {high:g}"
             )
     if cine.slice_spacing_mm > SPARSE_SPACING_MM:
-        return [f"sparse stack: slices are {cine.slice_spacing_mm:.1f} mm apart, so the volumes are coarse"]
+        return [
+            Finding(
+                "sparse stack", f"slices are {cine.slice_spacing_mm:.1f} mm apart, so the volumes are coarse"
+            )
+        ]
     return []
 
 

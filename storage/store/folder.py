@@ -18,6 +18,7 @@ from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike, children, is_remote, location, remove_tree, replacing, upload
 from cohort.storage.store.format_version import FORMAT_VERSION, check_format
 from cohort.storage.store.locks import sole_writer
+from cohort.storage.store.migrations import record_findings
 from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
 
@@ -160,7 +161,7 @@ class Store:
 
     def write_record(self, record: Record) -> None:
         with replacing(self.record_path(record.name)) as draft:
-            draft.write_text(json.dumps(vars(record) | {"origin": vars(record.origin)}))
+            draft.write_text(json.dumps(record, default=vars))
 
     def read_record(self, name: str) -> Record | None:
         """None where there is none, or a power cut left it unfinished: the visit is then measured again."""
@@ -168,7 +169,8 @@ class Store:
             fields = json.loads(self.record_path(name).read_bytes())
         except (FileNotFoundError, json.JSONDecodeError):
             return None
-        return Record(**fields | {"origin": Origin(**fields["origin"])})
+        findings = record_findings(fields)
+        return Record(**fields | {"origin": Origin(**fields["origin"]), "findings": findings})
 
     def records(self) -> Iterator[Record]:
         """One at a time, in order of name."""

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from cohort.storage.errors import UsageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def check_format(version: object, path: Path) -> None:
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise UsageError(
-            f"{path} has format {version}, and this release reads {FORMAT_VERSION}: upgrade cohort"
+            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade cohort"
         )

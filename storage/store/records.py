@@ -1,9 +1,10 @@
 """What a run remembers of each visit. The tables are built from these records alone."""
 
+import traceback
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from cohort.kernels.values import VisitError
+from cohort.kernels.values import Finding, VisitError
 from cohort.storage.identity import as_text, visit_name
 from cohort.storage.store.origin import Origin
 
@@ -12,11 +13,12 @@ Status = Literal["ok", "flagged", "failed", "ingested"]
 
 @dataclass(frozen=True)
 class Record:
-    """reasons: each starts with its cause, up to the first colon.
+    """One visit's result.
 
     method: the ID of the models and settings used; empty while the visit is being replaced.
     stored: whether the visit's Zarr holds the scans of `origin`.
     retry: whether the failure may pass, so that the next run tries again.
+    traceback: of an unexpected error, for a bug report.
     rows: for each table other than the indices, its columns as lists.
     """
 
@@ -25,13 +27,14 @@ class Record:
     origin: Origin
     method: str
     status: Status = "failed"
-    reasons: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     stored: bool = False
     retry: bool = False
     masks_fingerprint: str = ""
     indices: dict[str, Any] = field(default_factory=dict)
     rows: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     core_seconds: dict[str, float] = field(default_factory=dict)
+    traceback: str = ""
 
     @property
     def name(self) -> str:
@@ -42,8 +45,26 @@ class Record:
         return self.status in ("ok", "flagged")
 
     @property
+    def faults(self) -> list[Finding]:
+        """The findings that flag or fail the visit."""
+        return [finding for finding in self.findings if finding.severity != "note"]
+
+    @property
+    def reasons(self) -> list[str]:
+        return [as_text(str(finding)) for finding in self.faults]
+
+    @property
     def causes(self) -> set[str]:
-        return {reason.partition(":")[0] for reason in self.reasons}
+        return {finding.cause for finding in self.faults}
+
+    def failed_with(self, error: Exception) -> "Record":
+        """Only a fault in the scan itself is sure to come again; any other is tried again by the next run."""
+        if isinstance(error, VisitError):
+            return replace(self, status="failed", findings=[error.finding()], retry=False)
+        cause = "could not read" if isinstance(error, OSError) else f"unexpected {type(error).__name__}"
+        trace = as_text("".join(traceback.format_exception(error)))
+        findings = [Finding(cause, str(error), "failure")]
+        return replace(self, status="failed", findings=findings, retry=True, traceback=trace)
 
     def keeping_scans_of(self, earlier: "Record | None") -> "Record":
         """A failure that leaves stored scans as they are. A later run can measure those again."""
@@ -52,14 +73,3 @@ class Record:
             if earlier and earlier.stored
             else self
         )
-
-
-def failure(error: Exception) -> dict[str, Any]:
-    """A failed record's fields. Only a fault in the scan itself is sure to come again."""
-    if isinstance(error, VisitError):
-        reason = str(error)
-    elif isinstance(error, OSError):
-        reason = f"could not read: {error}"
-    else:
-        reason = f"unexpected {type(error).__name__}: {error}"
-    return {"status": "failed", "reasons": [as_text(reason)], "retry": not isinstance(error, VisitError)}

@@ -10,8 +10,9 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
-from cohort.kernels.values import Array, Cine, CompactFit, Derived, Label, Person, Scan
+from cohort.kernels.values import Array, Cine, CompactFit, Derived, Label, Person, Scan, Scanner
 from cohort.storage.store.format_version import FORMAT_VERSION, check_format
+from cohort.storage.store.migrations import finding_from
 
 DIMENSIONS = ("slice", "frame", "row", "column")
 VIEW_DIMENSIONS = ("view", "view_frame", "view_row", "view_column")
@@ -78,7 +79,8 @@ def add_derived(group: zarr.Group, derived: Derived) -> None:
 def write_visit(path: Path, scan: Scan, derived: Derived | None, about: dict[str, Any]) -> None:
     """Nothing of the headers is kept but geometry, timing, sex, age, height and weight."""
     cine = scan.short_axis
-    reading: dict[str, Any] = {"format_version": FORMAT_VERSION, "notes": scan.notes, "doubts": scan.doubts}
+    reading: dict[str, Any] = {"format_version": FORMAT_VERSION, "notes": scan.notes}
+    reading |= {"doubts": [asdict(doubt) for doubt in scan.doubts], "scanner": asdict(scan.scanner)}
     reading["imputed_z_mm"] = derived.imputed.slice_mm.tolist() if derived and derived.imputed else []
     files: dict[str, Any] = {}  # Zarr's file store would hand each look-up to a thread, at twice the cost.
     group = zarr.create_group(
@@ -144,5 +146,6 @@ class StoredVisit:
         )
 
     def scan(self) -> Scan:
-        notes, doubts = tuple(self.about["notes"]), tuple(self.about["doubts"])
-        return Scan(self.cine(), self.long_axes(), notes, doubts, Person(**self.about["person"]))
+        notes, doubts = tuple(self.about["notes"]), tuple(map(finding_from, self.about["doubts"]))
+        person, scanner = Person(**self.about["person"]), Scanner(**self.about.get("scanner", {}))
+        return Scan(self.cine(), self.long_axes(), notes, doubts, person, scanner)

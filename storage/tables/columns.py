@@ -96,6 +96,7 @@ MESH = (
         "slice_shift_max_mm", "double", "mm", "Largest breath-hold shift removed from a slice for the mesh"
     ),
 )
+CAUSE_SEPARATOR = "; "
 INDICES = Table(
     "indices",
     "visit, failed ones too",
@@ -103,6 +104,13 @@ INDICES = Table(
         *IDENTITY,
         Column("status", "string", "", "ok, flagged (has values that are in doubt) or failed (has none)"),
         Column("reason", "string", "", "Why the visit is flagged or failed"),
+        Column(
+            "causes",
+            "string",
+            "",
+            "The causes in `reason`, without details, in order of name and joined by `; `",
+        ),
+        Column("corrected", "bool", "", "Whether a reviewer's correction went into the values"),
         Column("ed_frame", "int32", "", "End-diastole (ED): the frame of largest LV volume, counted from 0"),
         Column("es_frame", "int32", "", "End-systole (ES): the frame of smallest LV volume, counted from 0"),
         Column("heart_rate_bpm", "double", "1/min", "From the median R-R interval of the slices"),
@@ -122,6 +130,10 @@ INDICES = Table(
         Column("dicom_age_years", "double", "years", "From the DICOM header"),
         Column("dicom_height_cm", "double", "cm", "From the DICOM header"),
         Column("dicom_weight_kg", "double", "kg", "From the DICOM header"),
+        Column("scanner_manufacturer", "string", "", "From the DICOM header"),
+        Column("scanner_model", "string", "", "From the DICOM header"),
+        Column("scanner_field_strength_t", "double", "T", "From the DICOM header"),
+        Column("scanner_key", "string", "", "The same for all visits from one machine, without naming it"),
         Column("device", "string", "", "Where the networks ran: cpu or cuda"),
         Column("precision", "string", "", "The segmenter's arithmetic: bfloat16 or float32"),
     ),

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from cohort.storage.files import replacing
 from cohort.storage.store.folder import Store
 from cohort.storage.store.records import Record
-from cohort.storage.tables.columns import INDICES, TABLES
+from cohort.storage.tables.columns import CAUSE_SEPARATOR, INDICES, TABLES
 from cohort.storage.tables.schema import Table
 
 VISITS_PER_ROW_GROUP = 4096
@@ -31,6 +31,7 @@ def columns_of(record: Record, table: Table) -> dict[str, list[Any]]:
     """A visit's rows in one table."""
     if table is INDICES:
         verdict = {"status": record.status, "reason": "; ".join(record.reasons) or None}
+        verdict["causes"] = CAUSE_SEPARATOR.join(sorted(record.causes)) or None
         columns = {name: [value] for name, value in (record.indices | verdict).items()}
     else:
         columns = record.rows.get(table.name, {})

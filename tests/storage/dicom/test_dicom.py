@@ -58,7 +58,7 @@ def test_long_axes_are_told_by_geometry_and_a_broken_twin_costs_nothing_else(tmp
     twin.write_bytes(twin.read_bytes()[:999])
     scan = source.read()
     np.testing.assert_array_equal(scan.short_axis.pixels, stack.pixels)
-    assert scan.doubts[0].startswith(f"long axis left out: unreadable archive: {twin.name}")
+    assert str(scan.doubts[0]).startswith(f"long axis left out: unreadable archive: {twin.name}")
 
 
 def test_real_spacing_comes_from_positions(data):

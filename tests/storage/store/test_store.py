@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 import xarray as xr
 
-from cohort.kernels.values import Scan
+from cohort.kernels.values import Finding, Scan
 from cohort.storage.errors import UsageError
 from cohort.storage.store.folder import Store
 from cohort.storage.store.visit_zarr import StoredVisit, write_visit
@@ -22,10 +22,12 @@ def test_a_scan_comes_back_without_loss(dtype, tmp_path):
     rng = np.random.default_rng(0)
     cine = random_cine(rng)
     cine = replace(cine, pixels=(cine.pixels / 7).astype(dtype))
-    scan = Scan(cine, (random_cine(rng, 1), replace(random_cine(rng, 1), time_ms=None)), ("a",), ("b",))
+    scan = Scan(
+        cine, (random_cine(rng, 1), replace(random_cine(rng, 1), time_ms=None)), ("a",), (Finding("b"),)
+    )
     write_visit(tmp_path, scan, None, {})
     back = StoredVisit(tmp_path).scan()
-    assert back.short_axis.pixels.dtype == dtype and (back.notes, back.doubts) == (("a",), ("b",))
+    assert back.short_axis.pixels.dtype == dtype and (back.notes, back.doubts) == (("a",), (Finding("b"),))
     for read, written in zip((back.short_axis, *back.long_axes), (cine, *scan.long_axes), strict=True):
         np.testing.assert_equal(vars(read), vars(written))
 
