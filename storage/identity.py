@@ -1,4 +1,53 @@
-"""Whose a visit is, and what its files are called."""
+"""Whose a visit is, and what its files are called. Every command that takes an ID goes by this one rule."""
+
+import re
+from typing import NamedTuple
+
+SHORT_AXIS_FIELD, LONG_AXIS_FIELD = "20209", "20208"
+
+ENDING = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz)|nii|nii\.gz)$", re.I)
+# What browsers and file managers add to a second copy: " (1)", " - Copy", " copy 2", "(another copy)".
+COPY_MARK = r"(?: ?\(\d+\)|(?: - | |_)copy(?: \d+)?| ?\((?:\w+ )?copy(?: \d+)?\))"
+# Safari and macOS add a bare number. Only after UK Biobank's full name can that be nothing else.
+BIOBANK_FILE = re.compile(
+    rf"(?P<subject>\d+)_(?P<field>20\d{{3}})_(?P<visit>\d)(?:_\d+(?:[- .]\d+)?)?{COPY_MARK}*", re.I | re.ASCII
+)
+BIOBANK_FOLDER = re.compile(rf"(?P<subject>\d{{7}})_(?P<visit>\d)(?:_\d+)?{COPY_MARK}*", re.I | re.ASCII)
+BIDS_SESSION = re.compile(r"(?P<subject>sub-[a-zA-Z0-9]+)_ses-(?P<visit>\d{1,9})", re.ASCII)
+
+
+class Identity(NamedTuple):
+    subject_id: str
+    visit: int | None
+
+
+def identity_of(name: str) -> Identity:
+    """The participant and visit that the name of a folder or file, or an ID in a user's list, stands for.
+
+    `9000001_2`, `9000001_20209_2_0` and `9000001_20209_2_0 (1).zip` are all visit 2 of `9000001`, and
+    `sub-01_ses-2` is visit 2 of `sub-01`. Any other name, without its ending, is an ID with no visit number.
+    """
+    stem = without_ending(name)
+    for pattern in (BIOBANK_FILE, BIOBANK_FOLDER, BIDS_SESSION):
+        if match := pattern.fullmatch(stem):
+            return Identity(match["subject"], int(match["visit"]))
+    return Identity(stem, None)
+
+
+def biobank_field(name: str) -> str | None:
+    """The UK Biobank field that a name tells, such as `20209`."""
+    match = BIOBANK_FILE.fullmatch(without_ending(name))
+    return match["field"] if match else None
+
+
+def without_ending(name: str) -> str:
+    """A name without the ending of an archive or a NIfTI file."""
+    return ENDING.sub("", name) or name
+
+
+def without_copy_mark(name: str) -> str:
+    """What a copy's original would be called. `scan (2)` may be another person, so only the contents can tell."""
+    return re.sub(rf"(?<=.){COPY_MARK}+$", "", without_ending(name), flags=re.I)
 
 
 def visit_name(subject_id: str, visit: int | None) -> str:
