@@ -38,6 +38,17 @@ FAMILIES = {
     },
     "further": ("Output, wall, strain and rates", [c.name for c in RAW if c not in GLOBAL_INDICES]),
 }
+WALLS = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
+SEGMENT_NAMES = dict(
+    enumerate(
+        (
+            *(f"{level} {wall}" for level in ("basal", "mid") for wall in WALLS),
+            *(f"apical {wall}" for wall in ("anterior", "septal", "inferior", "lateral")),
+            "apex",
+        ),
+        start=1,
+    )
+)
 
 
 def label(measure: str) -> str:

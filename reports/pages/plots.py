@@ -14,12 +14,21 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Wedge
 
-from cohort.reports.labels import label
+from cohort.reports.labels import WALLS, label
 
 COLOURS = {"female": "#d1603d", "male": "#2b6ca3"}
-NEUTRAL = "#5b7083"
+NEUTRAL, INK = "#5b7083", "#1d2730"
 # Each ring of the AHA's 17 segments, from the base: its outer radius, width and segments.
-RINGS = ((1, 0.26, range(1, 7)), (0.74, 0.26, range(7, 13)), (0.48, 0.28, range(13, 17)), (0.2, 0.2, [17]))
+RINGS = ((1, 0.27, range(1, 7)), (0.73, 0.27, range(7, 13)), (0.46, 0.29, range(13, 17)), (0.17, 0.17, [17]))
+ANTERIOR_DEG = 90
+WALL_NAME_RADIUS = 1.1
+# From thinned scar to hypertrophy, and from a wall that stands still to a vigorous one.
+FIXED_SCALES_MM = {
+    "thickness_ed_mm": (2, 16),
+    "thickness_es_mm": (2, 22),
+    "thickening_mm": (0, 10),
+    "motion_mm": (0, 16),
+}
 EDITABLE_TEXT: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "cohort"}
 
 
@@ -94,29 +103,52 @@ def coverage_bars(coverage: pd.DataFrame) -> Figure:
     return figure
 
 
+def fixed_scale(measure: str) -> Normalize:
+    """The same colours for every heart, so that one bull's-eye can be read against another."""
+    return Normalize(*FIXED_SCALES_MM[measure], clip=True)
+
+
+def towards(angle_deg: float, distance: float) -> tuple[float, float]:
+    return distance * math.cos(math.radians(angle_deg)), distance * math.sin(math.radians(angle_deg))
+
+
+def draw_wall_names(axes: Axes, font_size: float) -> None:
+    """Along the rim, and never upside down."""
+    for index, wall in enumerate(WALLS):
+        angle_deg = ANTERIOR_DEG + index * 360 / len(WALLS)
+        tilt_deg = angle_deg % 180 - 90
+        x, y = towards(angle_deg, WALL_NAME_RADIUS)
+        axes.text(x, y, wall, rotation=tilt_deg, ha="center", va="center", fontsize=font_size, color=INK)
+
+
 def draw_bulls_eye(
-    axes: Axes, values: Mapping[int, float], scale: Normalize, hatched: Sequence[int] = ()
+    axes: Axes,
+    values: Mapping[int, float],
+    scale: Normalize,
+    hatched: Sequence[int] = (),
+    font_size: float = 9,
 ) -> None:
-    """Seen from the apex: anterior at the top, the septum on the left. Grey has no value."""
+    """`values` by AHA segment, seen from the apex: anterior at the top, the septum on the left. Grey has none."""
     for radius, width, segments in RINGS:
-        sweep = 360 / len(segments)
+        sweep_deg, is_apex = 360 / len(segments), len(segments) == 1
         for index, segment in enumerate(segments):
-            middle, value = 90 + index * sweep, values.get(segment, np.nan)
+            middle_deg, value = ANTERIOR_DEG + index * sweep_deg, values.get(segment, np.nan)
             is_known = not np.isnan(value)
+            first_deg, last_deg = middle_deg - sweep_deg / 2, middle_deg + sweep_deg / 2
+            wedge = Wedge((0, 0), radius, first_deg, last_deg, width=None if is_apex else width)
             colour = mpl.colormaps["viridis"](scale(value)) if is_known else "#e4e4e4"
-            wedge = Wedge(
-                (0, 0), radius, middle - sweep / 2, middle + sweep / 2, width=width if segment < 17 else None
-            )
             wedge.set(facecolor=colour, edgecolor="white", hatch="//" if segment in hatched else "")
             axes.add_artist(wedge)
             if is_known:
-                reach, ink = (
-                    radius - width / 2 if segment < 17 else 0,
-                    "black" if scale(value) > 0.6 else "white",
-                )
-                x, y = reach * math.cos(math.radians(middle)), reach * math.sin(math.radians(middle))
-                axes.text(x, y, f"{value:.1f}", ha="center", va="center", fontsize=7.5, color=ink)
-    axes.set(xlim=(-1.02, 1.02), ylim=(-1.02, 1.02), aspect="equal")
+                x, y = towards(middle_deg, 0 if is_apex else radius - width / 2)
+                ink = "black" if scale(value) > 0.55 else "white"
+                # A patch of plain colour keeps the hatching out of the digits.
+                patch = {"facecolor": colour, "linewidth": 0, "pad": 0.5} if segment in hatched else None
+                text = f"{value:z.1f}".replace("-", "−")
+                axes.text(x, y, text, ha="center", va="center", fontsize=font_size, color=ink, bbox=patch)
+    draw_wall_names(axes, font_size)
+    edge = WALL_NAME_RADIUS + 0.08
+    axes.set(xlim=(-edge, edge), ylim=(-edge, edge), aspect="equal")
     axes.set_axis_off()
 
 
