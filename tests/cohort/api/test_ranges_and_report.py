@@ -14,9 +14,9 @@ from cohort.api.stored_ranges import forget, refresh
 from cohort.cli.main import main
 from cohort.storage.export.csv import export_csv
 from cohort.storage.store.folder import Store
-from cohort.storage.store.reviews import decide
 from cohort.storage.tables.range_columns import RANGE_TABLES
-from tests.simulation import record_of, simulate, write_out
+from tests.reviewing import reviewed
+from tests.simulation import simulate, write_out
 
 
 @pytest.fixture
@@ -29,11 +29,6 @@ def frame():
 def counts(store):
     table = pd.read_parquet(store.table_path("reference_ranges"))
     return table.query("measure == 'lv_edv_ml'").set_index(["sex", "age_group"])["n"].to_dict()
-
-
-def reviewed(store, row, decision):
-    store.write_record(record_of(row))
-    decide(store, row, decision)
 
 
 def test_a_run_keeps_its_covariates_and_they_can_be_corrected_later(finished, tmp_path, capsys):
@@ -98,7 +93,9 @@ def test_decisions_feed_the_ranges_and_an_acceptance_covers_only_what_was_seen(t
     assert in_reference() == ([True, False, False, True], 0)
     assert in_reference(lv_edv_ml=frame["lv_edv_ml"] * 1.001) == ([True, False, False, True], 0)
     assert in_reference(lv_edv_ml=frame["lv_edv_ml"] * 1.1) == ([False, False, False, True], 1)
-    assert in_reference(reason=frame["reason"] + "; lost frames: 2") == ([False, False, False, True], 1)
+    causes = frame["status"].map({"flagged": "doubtful contours; lost frames"})
+    more_doubts = {"reason": frame["reason"] + "; lost frames: 2", "causes": causes}
+    assert in_reference(**more_doubts) == ([False, False, False, True], 1)
 
 
 def test_the_withdrawn_are_forgotten_and_not_saved_again(tmp_path, frame):
