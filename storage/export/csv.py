@@ -1,8 +1,11 @@
 """The tables as CSV that a spreadsheet opens without running anything."""
 
 import codecs
+import io
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +14,7 @@ import pyarrow.parquet as pq
 
 from cohort.storage.errors import UsageError
 from cohort.storage.files import replacing
+from cohort.storage.own_files import OwnFiles
 from cohort.storage.store.folder import Store
 from cohort.storage.tables.columns import TABLES
 from cohort.storage.tables.range_columns import RANGE_TABLES
@@ -26,20 +30,32 @@ def inert(values: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(values, r'(^|[;\t\r\n])([\s"]*[=+@-])', r"\1'\2")
 
 
-def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> None:
+def stream_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, file: BinaryIO) -> None:
     safe = pa.schema(zip(inert(pa.array(schema.names)).to_pylist(), schema.types, strict=True))
+    file.write(codecs.BOM_UTF8)  # Without it, Excel misreads accents.
+    with pyarrow.csv.CSVWriter(file, safe) as writer:
+        for batch in batches:
+            writer.write_batch(pa.record_batch(list(map(inert, batch.columns)), schema=safe))
+
+
+def csv_bytes(table: pa.Table) -> bytes:
+    stream_csv(table.to_batches(), table.schema, file := io.BytesIO())
+    return file.getvalue()
+
+
+def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
-        file.write(codecs.BOM_UTF8)  # Without it, Excel misreads accents.
-        with pyarrow.csv.CSVWriter(file, safe) as writer:
-            for batch in batches:
-                writer.write_batch(pa.record_batch(list(map(inert, batch.columns)), schema=safe))
+        stream_csv(batches, schema, file)
 
 
 def export_csv(store: Store, folder: Path) -> None:
     names = [name for name in (*TABLES, *RANGE_TABLES) if store.table_path(name).exists()]
     if not names:
         raise UsageError(f"{store.root} has no tables yet: they are written when `cohort run` finishes")
-    for name in names:
-        with store.table_path(name).open("rb") as file:
-            source = pq.ParquetFile(file)
-            write_csv(source.iter_batches(), source.schema_arrow, folder / f"{name}.csv")
+    with tempfile.TemporaryDirectory(prefix="cohort-") as scratch:
+        drafts = {name: Path(scratch, f"{name}.csv") for name in names}
+        for name, draft in drafts.items():
+            with store.table_path(name).open("rb") as table, draft.open("wb") as file:
+                source = pq.ParquetFile(table)
+                stream_csv(source.iter_batches(), source.schema_arrow, file)
+        OwnFiles(folder).write({draft.name: draft for draft in drafts.values()})
