@@ -1,22 +1,43 @@
 """The one registry of columns. It gives the Parquet schemas, their metadata and docs/columns.md."""
 
-from cohort.storage.tables.schema import IDENTITY, Column, Table, renamed
+from cohort.storage.tables.schema import (
+    FRACTION_PCT,
+    IDENTITY,
+    RATE_ML_PER_S,
+    VOLUME_ML,
+    WALL_MM,
+    Column,
+    Measure,
+    Table,
+    measure,
+    renamed,
+)
 
 
-def ventricle(side: str) -> tuple[Column, ...]:
+def ventricle(side: str) -> tuple[Measure, ...]:
     name = side.upper()
     return (
-        Column(f"{side}_edv_ml", "double", "mL", f"{name} cavity volume at ED"),
-        Column(f"{side}_esv_ml", "double", "mL", f"{name} cavity volume at ES"),
-        Column(f"{side}_sv_ml", "double", "mL", f"{name} stroke volume: EDV minus ESV"),
-        Column(f"{side}_ef_pct", "double", "%", f"{name} ejection fraction: stroke volume over EDV"),
+        measure(f"{side}_edv_ml", "mL", f"{name} EDV", VOLUME_ML, f"{name} cavity volume at ED"),
+        measure(f"{side}_esv_ml", "mL", f"{name} ESV", VOLUME_ML, f"{name} cavity volume at ES"),
+        measure(f"{side}_sv_ml", "mL", f"{name} SV", VOLUME_ML, f"{name} stroke volume: EDV minus ESV"),
+        measure(
+            f"{side}_ef_pct",
+            "%",
+            f"{name} EF",
+            FRACTION_PCT,
+            f"{name} ejection fraction: stroke volume over EDV",
+        ),
     )
 
 
 GLOBAL_INDICES = (
     *ventricle("lv"),
-    Column(
-        "lv_mass_g", "double", "g", "LV myocardial volume at ED times 1.05 g/mL, without papillary muscles"
+    measure(
+        "lv_mass_g",
+        "g",
+        "LV mass",
+        (0, 900),
+        "LV myocardial volume at ED times 1.05 g/mL, without papillary muscles",
     ),
     *ventricle("rv"),
 )
@@ -29,8 +50,10 @@ def variants(variant: str, meaning: str) -> tuple[Column, ...]:
 
 
 OUTPUTS = (
-    Column("lv_co_l_per_min", "double", "L/min", "Cardiac output: LV stroke volume times heart rate"),
-    Column("rv_co_l_per_min", "double", "L/min", "RV stroke volume times heart rate"),
+    measure(
+        "lv_co_l_per_min", "L/min", "LV output", (0, 40), "Cardiac output: LV stroke volume times heart rate"
+    ),
+    measure("rv_co_l_per_min", "L/min", "RV output", (0, 40), "RV stroke volume times heart rate"),
 )
 COVERAGE = (
     Column("basal_slices_missing", "int32", "", "Slices judged missing at the base; 4 means more than three"),
@@ -51,33 +74,57 @@ COVERAGE = (
     *variants("upper", "high end of its 95% interval. Null unless an end was completed"),
 )
 SHAPE_INDICES = (
-    Column(
+    measure(
         "wall_thickness_mean_mm",
-        "double",
         "mm",
+        "Mean wall thickness",
+        WALL_MM,
         "LV wall thickness at ED: the mean of segments 1 to 16 that a slice shows",
     ),
-    Column(
+    measure(
         "wall_thickness_max_mm",
-        "double",
         "mm",
+        "Greatest wall thickness",
+        WALL_MM,
         "LV wall thickness at ED: the greatest of segments 1 to 16 that a slice shows",
     ),
-    Column(
-        "lv_gcs_pct", "double", "%", "Global circumferential strain at ES: change in mid-wall ring length"
+    measure(
+        "lv_gcs_pct",
+        "%",
+        "Circumferential strain",
+        (-70, 10),
+        "Global circumferential strain at ES: change in mid-wall ring length",
     ),
-    Column("lv_grs_pct", "double", "%", "Global radial strain at ES: change in wall thickness"),
-    Column(
-        "lv_gls_pct", "double", "%", "Global longitudinal strain at ES: change in mid-wall meridian length"
+    measure(
+        "lv_grs_pct", "%", "Radial strain", (-20, 300), "Global radial strain at ES: change in wall thickness"
     ),
-    Column(
-        "lv_sphericity", "double", "", "LV mesh volume at ED over that of a sphere as wide as the LV is long"
+    measure(
+        "lv_gls_pct",
+        "%",
+        "Longitudinal strain",
+        (-70, 10),
+        "Global longitudinal strain at ES: change in mid-wall meridian length",
     ),
-    Column(
-        "lv_peak_ejection_rate_ml_per_s", "double", "mL/s", "Steepest fall of the smoothed LV volume curve"
+    measure(
+        "lv_sphericity",
+        "",
+        "LV sphericity",
+        (0, 2),
+        "LV mesh volume at ED over that of a sphere as wide as the LV is long",
     ),
-    Column(
-        "lv_peak_filling_rate_ml_per_s", "double", "mL/s", "Steepest rise of the smoothed LV volume curve"
+    measure(
+        "lv_peak_ejection_rate_ml_per_s",
+        "mL/s",
+        "Peak ejection rate",
+        RATE_ML_PER_S,
+        "Steepest fall of the smoothed LV volume curve",
+    ),
+    measure(
+        "lv_peak_filling_rate_ml_per_s",
+        "mL/s",
+        "Peak filling rate",
+        RATE_ML_PER_S,
+        "Steepest rise of the smoothed LV volume curve",
     ),
 )
 SHAPE_MODES = 10
@@ -139,10 +186,24 @@ INDICES = Table(
     ),
 )
 REGIONAL_MEASURES = (
-    Column("thickness_ed_mm", "double", "mm", "Mean distance between endocardium and epicardium at ED"),
-    Column("thickness_es_mm", "double", "mm", "Mean distance between endocardium and epicardium at ES"),
-    Column("thickening_mm", "double", "mm", "Thickness at ES minus thickness at ED"),
-    Column("motion_mm", "double", "mm", "Root mean square movement of the endocardium from ED to ES"),
+    measure(
+        "thickness_ed_mm",
+        "mm",
+        "Thickness at ED",
+        WALL_MM,
+        "Mean distance between endocardium and epicardium at ED",
+    ),
+    measure(
+        "thickness_es_mm",
+        "mm",
+        "Thickness at ES",
+        WALL_MM,
+        "Mean distance between endocardium and epicardium at ES",
+    ),
+    measure("thickening_mm", "mm", "Thickening", (-30, 40), "Thickness at ES minus thickness at ED"),
+    measure(
+        "motion_mm", "mm", "Motion", (0, 60), "Root mean square movement of the endocardium from ED to ES"
+    ),
 )
 REGIONAL = Table(
     "regional",

@@ -1,20 +1,22 @@
 """The columns of the reference ranges and their companion tables."""
 
-from cohort.storage.tables.columns import GLOBAL_INDICES, OUTPUTS, SHAPE_INDICES
-from cohort.storage.tables.schema import IDENTITY, Column, Table
+from cohort.storage.tables.columns import INDICES
+from cohort.storage.tables.schema import IDENTITY, Column, Measure, Table, measure
 
-RAW = (*GLOBAL_INDICES, *OUTPUTS, *SHAPE_INDICES)
+RAW = tuple(column for column in INDICES.columns if isinstance(column, Measure))
 # Fractions, strains and the wall's thickness don't grow in proportion to the body.
 SCALING = tuple(column for column in RAW if column.unit in ("mL", "g", "L/min"))
 DIVISORS = {"bsa": ("m2", "m²", "body surface area"), "height": ("m", "m", "height")}
 
 
-def indexed(column: Column, divisor: str) -> Column:
+def indexed(column: Measure, divisor: str) -> Measure:
     """`lv_edv_ml` becomes `lv_edv_bsa_ml_per_m2` or `lv_edv_height_ml_per_m`."""
-    side, what, unit = column.name.split("_", 2)
+    unit = column.unit.lower().replace("/", "_per_")
     ending, symbol, words = DIVISORS[divisor]
-    name = f"{side}_{what}_{divisor}_{unit}_per_{ending}"
-    return Column(name, "double", f"{column.unit}/{symbol}", f"`{column.name}` over {words}")
+    name = f"{column.name.removesuffix(f'_{unit}')}_{divisor}_{unit}_per_{ending}"
+    return measure(
+        name, f"{column.unit}/{symbol}", column.label, column.possible, f"`{column.name}` over {words}"
+    )
 
 
 MEASURES = {c.name: c for c in (*RAW, *(indexed(c, divisor) for divisor in DIVISORS for c in SCALING))}

@@ -13,6 +13,25 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Measure(Column):
+    """A property of the heart. Each one among the indices gets ranges, figures, comparisons and exports.
+
+    label: what tables and figures call it.
+    possible: every heart's value lies strictly between these.
+    """
+
+    label: str
+    possible: tuple[float, float]
+
+
+VOLUME_ML, FRACTION_PCT, WALL_MM, RATE_ML_PER_S = (0, 900), (0, 100), (0, 60), (0, 3000)
+
+
+def measure(name: str, unit: str, label: str, possible: tuple[float, float], meaning: str) -> Measure:
+    return Measure(name, "double", unit, meaning, label, possible)
+
+
+@dataclass(frozen=True)
 class Table:
     name: str
     row: str
