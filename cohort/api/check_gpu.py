@@ -42,7 +42,17 @@ class DeviceCheck:
 def check_gpu(
     inputs: Inputs, *, device: str = "cuda", workers: int | None = None, progress: bool = True
 ) -> DeviceCheck:
-    """Run `inputs` on `device` in its fastest precision, and again on the CPU in float32."""
+    """Run `inputs` on `device` in its fastest precision, and again on the CPU in float32.
+
+    Args:
+        inputs: A few scans, in any form that `run` takes. Nothing is kept of either run.
+        device: The device to check: "cuda", or "cpu" to check the CPU's fastest precision.
+        workers: How many visits run side by side; by default as many as cores and memory allow.
+        progress: Whether to show progress bars on standard error.
+
+    Returns:
+        The differences between the two runs, their rates, and whether they agree.
+    """
     tables, rates = [], {}
     for where, precision in ((device, "auto"), ("cpu", "float32")):
         with tempfile.TemporaryDirectory(prefix="cohort-") as scratch:

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from cohort.api.results import Tally, tally
 from cohort.api.withdraw import remove_participants
 from cohort.execution.compute import VISIT_TIMEOUT_S, Compute
+from cohort.execution.fork_server import FOR_INGEST, FOR_MEASURING, start_fork_server
 from cohort.execution.jobs import Job, plan_ingest, plan_jobs
 from cohort.pipeline.settings import Settings
 from cohort.storage.files import PathLike, is_remote, location
@@ -59,13 +60,38 @@ def run(
     scheduler: str | None = None,
     slurm_jobs: int | None = None,
     visit_timeout_s: float = VISIT_TIMEOUT_S,
+    worker_wait_s: float | None = None,
     progress: bool = True,
 ) -> Outcome:
     """Measure every visit under `inputs` that `out` doesn't hold yet, and write `out/tables`.
 
     A script that calls this needs an `if __name__ == "__main__":` guard: workers import it.
+
+    Args:
+        inputs: Folders, zip archives, NIfTI cines or `s3://` URLs. With an empty list, only the visits
+            that `out` already holds are considered.
+        out: The output folder, on disk or S3. It is made if it is absent.
+        covariates: A table of sex, age, height and weight, for the reference ranges.
+        exclude: A file of participant IDs, one a line, to remove from `out` and keep out of it.
+        models: A folder of weights from `train`. A model that it lacks is taken from the package.
+        impute: Whether to complete a stack that lacks its base or apex. If not, such a visit is flagged.
+        masks: A folder with `<visit>/seg_sa.nii.gz`, to measure instead of segmenting.
+        mask_labels: How those masks number their labels, such as "lv=1,myocardium=2,rv=3".
+        device: "cpu", "cuda", or "auto" for CUDA where torch can use a GPU.
+        precision: "float32", "bfloat16", or "auto" for bfloat16 where the hardware has it.
+        workers: How many visits run side by side; by default as many as cores and memory allow.
+            With `slurm_jobs`, how many in each job; by default 8.
+        scheduler: The address of a running Dask scheduler, to use its workers.
+        slurm_jobs: How many Slurm jobs of workers to keep going.
+        visit_timeout_s: Seconds after which a visit is stopped and recorded as failed.
+        worker_wait_s: Seconds that the run may be without workers before it raises `TimeoutError`.
+            By default 60 on this machine, 600 with `scheduler`, and on Slurm as long as jobs are queued.
+        progress: Whether to show a progress bar on standard error.
+
+    Returns:
+        The counts for all of `out`, how many visits this call measured, and the inputs that it skipped.
     """
-    compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s)
+    compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s, worker_wait_s)
     settings = Settings.of(models, device, precision, impute, masks, mask_labels)
     if covariates:
         from cohort.storage.covariates.people import read_covariates
@@ -79,13 +105,17 @@ def run(
     store = Store.create(out) if inputs else Store.open(out)
     with store.locked():
         remove_participants(store, excluded, (source.subject_id for source in found.sources))
-        if jobs := plan_jobs(found.sources, store, provenance["method"], settings.masks):
-            from cohort.execution.dispatch import measure_task
-
-            work(jobs, measure_task, store, settings, compute, progress)
+        jobs = plan_jobs(found.sources, store, provenance["method"], settings.masks)
+        if jobs and compute.is_local:
+            start_fork_server(FOR_MEASURING)
+        # These are slow to import, and so is torch in that server: the two happen side by side.
         from cohort.api.stored_ranges import refresh
         from cohort.storage.tables.from_records import write_tables
 
+        if jobs:
+            from cohort.execution.dispatch import measure_task
+
+            work(jobs, measure_task, store, settings, compute, progress)
         store.describe(provenance)
         counted = Tally()
         write_tables(store, map(counted.add, store.records()))
@@ -103,16 +133,34 @@ def ingest(
     scheduler: str | None = None,
     slurm_jobs: int | None = None,
     visit_timeout_s: float = VISIT_TIMEOUT_S,
+    worker_wait_s: float | None = None,
     progress: bool = True,
 ) -> Outcome:
-    """Convert new and changed visits to Zarr without analysing them. `run` then needs no other input."""
-    from cohort.execution.dispatch import ingest_task
+    """Convert new and changed visits to Zarr without analysing them. `run` then needs no other input.
 
-    compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s)
+    Args:
+        inputs: Folders, zip archives, NIfTI cines or `s3://` URLs.
+        out: The output folder, on disk or S3. It is made if it is absent.
+        exclude: A file of participant IDs, one a line, to remove from `out` and keep out of it.
+        workers: How many visits are converted side by side, as in `run`.
+        scheduler: The address of a running Dask scheduler, to use its workers.
+        slurm_jobs: How many Slurm jobs of workers to keep going.
+        visit_timeout_s: Seconds after which a visit is stopped and recorded as failed.
+        worker_wait_s: Seconds that the conversion may be without workers, as in `run`.
+        progress: Whether to show a progress bar on standard error.
+
+    Returns:
+        The counts for all of `out`, how many visits this call converted, and the inputs that it skipped.
+    """
+    compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s, worker_wait_s)
     excluded, found, store = excluded_ids(exclude), discover(inputs, location(out)), Store.create(out)
     with store.locked():
         remove_participants(store, excluded, (source.subject_id for source in found.sources))
         if jobs := plan_ingest(found.sources, store):
+            if compute.is_local:
+                start_fork_server(FOR_INGEST)
+            from cohort.execution.dispatch import ingest_task
+
             work(jobs, ingest_task, store, Settings(device="cpu"), compute, progress)
         return Outcome(tally(store), len(jobs), found.skipped, [])
 
@@ -120,27 +168,27 @@ def ingest(
 def work(
     jobs: list[Job], task: "Task", store: Store, settings: Settings, compute: Compute, progress: bool
 ) -> None:
-    from cohort.execution.cluster import connect
+    from cohort.execution.connect import connect
     from cohort.execution.dispatch import Context, run_jobs
 
     interval_s = 0.2 if sys.stderr.isatty() else LOG_INTERVAL_S
     shared_folder = Path(".cohort-slurm").absolute() if is_remote(store.root) else store.staging
 
     def count_workers() -> int:
-        count = len(client.nthreads())
+        count = len(cluster.client.nthreads()) if cluster.client.status == "running" else 0
         bar.set_description_str(
             "" if count else "waiting for workers", refresh=not count and sys.stderr.isatty()
         )
         return count
 
     with (
-        connect(compute, settings.device, len(jobs), shared_folder) as client,
+        connect(compute, settings.device, len(jobs), shared_folder) as cluster,
         tqdm(
             total=len(jobs), unit="visit", disable=not progress, mininterval=interval_s, smoothing=0.05
         ) as bar,
         reporting(store, len(jobs), count_workers) as counts,
     ):
-        for status in run_jobs(client, jobs, Context(store, settings, compute.visit_timeout_s), task):
+        for status in run_jobs(cluster, jobs, Context(store, settings, compute.visit_timeout_s), task):
             counts[status] += 1
             bar.set_postfix(+counts, refresh=False)
             bar.update()

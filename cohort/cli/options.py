@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from cohort.execution.compute import VISIT_TIMEOUT_S
+from cohort.execution.compute import SCHEDULER_WAIT_S, VISIT_TIMEOUT_S
 from cohort.pipeline.settings import DEVICES, PRECISIONS
 
 AddCommand = Callable[[Callable[..., int], str], argparse.ArgumentParser]
@@ -38,6 +38,13 @@ def add_cluster(command: argparse.ArgumentParser) -> None:
         default=VISIT_TIMEOUT_S,
         metavar="SECONDS",
         help="default: %(default)g",
+    )
+    add(
+        "--worker-wait",
+        dest="worker_wait_s",
+        type=float,
+        metavar="SECONDS",
+        help=f"end after this long without workers; default with --scheduler: {SCHEDULER_WAIT_S:g}",
     )
 
 

@@ -2,16 +2,20 @@
 
 import os
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
-from distributed import Client, Future, KilledWorker, get_worker
+from distributed import Future, KilledWorker
 
-from cohort.execution.cluster import CPU, GPU, workers_with
+from cohort.execution.cluster import CPU, GOES_ON, GPU, Cluster, workers_with
+from cohort.execution.gpus import gpu_index
 from cohort.execution.jobs import Job
 from cohort.kernels.values import Finding
 from cohort.pipeline.settings import Settings
@@ -19,7 +23,7 @@ from cohort.storage.store.folder import Store
 from cohort.storage.store.records import Status
 
 IN_FLIGHT_PER_THREAD, LEAST_IN_FLIGHT = 4, 64
-RECOUNT_EVERY = 32
+WATCH_EVERY_S, FIRST_WORKER_POLL_S = 2.0, 0.5
 TIMED_OUT = 124
 
 
@@ -39,10 +43,8 @@ Task = Callable[[Job, Context], Status]
 def measure_task(job: Job, context: Context) -> Status:
     from cohort.execution.measure_visit import measure_visit  # Here, so that only workers load torch.
 
-    name = get_worker().name
-    return measure_visit(
-        job, context.store, context.settings, name if isinstance(name, int) else 0, context.offload
-    )
+    gpu = 0 if context.offload else gpu_index(context.settings.device)
+    return measure_visit(job, context.store, context.settings, gpu, context.offload)
 
 
 def ingest_task(job: Job, context: Context) -> Status:
@@ -61,48 +63,78 @@ def guarded(task: Task, job: Job, context: Context) -> Status:
         watchdog.cancel()
 
 
+class Dispatcher:
+    """Hands visits to the workers, and watches the cluster while it waits for them."""
+
+    def __init__(self, cluster: Cluster, context: Context, task: Task) -> None:
+        self.cluster, self.context, self.task = cluster, context, task
+        self.in_flight: dict[Future[Status], Job] = {}
+        self.ended: SimpleQueue[Future[Status]] = SimpleQueue()
+        while not cluster.has_workers():
+            time.sleep(FIRST_WORKER_POLL_S)
+        self.fit_to_workers()
+
+    def fit_to_workers(self) -> None:
+        """Workers come and go, and with them the room for visits and the GPUs."""
+        client = self.cluster.client
+        self.room = max(LEAST_IN_FLIGHT, IN_FLIGHT_PER_THREAD * sum(client.nthreads().values()))
+        if self.context.settings.device != "cpu" and workers_with(client, GPU) and workers_with(client, CPU):
+            self.context = replace(self.context, offload=True)
+        self.next_watch = time.monotonic() + WATCH_EVERY_S
+
+    def submit(self, job: Job) -> None:
+        # Bound in a partial, the arguments are hidden from Dask, which would search them for tasks.
+        call = partial(guarded, self.task, job, self.context)
+        label = CPU if self.context.offload else None
+        future = self.cluster.client.submit(call, key=f"visit-{uuid.uuid4().hex}", resources=label)
+        self.in_flight[future] = job
+        future.add_done_callback(self.ended.put)
+
+    def next_ended(self) -> "Future[Status]":
+        while True:
+            if time.monotonic() >= self.next_watch:
+                self.cluster.has_workers()
+                self.fit_to_workers()
+            with suppress(Empty):
+                return self.ended.get(timeout=WATCH_EVERY_S)
+
+    def next_result(self) -> tuple[Job, Status | None]:
+        """The next visit to end. It has no status if its worker died."""
+        future = self.next_ended()
+        job = self.in_flight.pop(future)
+        try:
+            return job, future.result()
+        except KilledWorker:
+            return job, None
+        except CancelledError as error:
+            raise ConnectionError(f"the Dask scheduler has gone, or dropped our visits; {GOES_ON}") from error
+        finally:
+            future.release()
+
+
 def run_jobs(
-    client: Client, jobs: Sequence[Job], context: Context, task: Task = measure_task
+    cluster: Cluster, jobs: Sequence[Job], context: Context, task: Task = measure_task
 ) -> Iterator[Status]:
     """Yield each visit's status as it ends."""
-    if context.settings.device != "cpu" and workers_with(client, GPU) and workers_with(client, CPU):
-        context = replace(context, offload=True)
-    ended: SimpleQueue[tuple[Job, Future[Status]]] = SimpleQueue()
-
-    def submit(job: Job) -> "Future[Status]":
-        # Bound in a partial, the arguments are hidden from Dask, which would search them for tasks.
-        call, resources = partial(guarded, task, job, context), CPU if context.offload else None
-        future: Future[Status] = client.submit(call, key=f"visit-{uuid.uuid4().hex}", resources=resources)
-        return future
-
-    waiting, in_flight, suspects = iter(jobs), set[Future[Status]](), []
-    for done in range(len(jobs)):
-        if done % RECOUNT_EVERY == 0:
-            room = max(LEAST_IN_FLIGHT, IN_FLIGHT_PER_THREAD * sum(client.nthreads().values()))
-        for job in islice(waiting, max(0, room - len(in_flight))):
-            in_flight.add(future := submit(job))
-            future.add_done_callback(lambda future, job=job: ended.put((job, future)))
-        job, future = ended.get()
-        in_flight.remove(future)
-        try:
-            yield future.result()
-        except KilledWorker:
+    dispatcher, waiting, suspects = Dispatcher(cluster, context, task), iter(jobs), []
+    for _ in jobs:
+        for job in islice(waiting, max(0, dispatcher.room - len(dispatcher.in_flight))):
+            dispatcher.submit(job)
+        job, status = dispatcher.next_result()
+        if status:
+            yield status
+        else:
             suspects.append(job)
-        future.release()
 
     # A dying worker takes its queue with it. Only a visit that kills one by itself is to blame.
     for job in suspects:
-        yield alone(job, submit, context)
+        dispatcher.submit(job)
+        _, status = dispatcher.next_result()
+        yield status or record_death(job, context)
 
 
-def alone(job: Job, submit: Callable[[Job], "Future[Status]"], context: Context) -> Status:
-    try:
-        return submit(job).result()
-    except KilledWorker:
-        message = f"run alone, it still crashed, ran out of memory or took over {context.timeout_s:g} s"
-        record, store = (
-            replace(job.record, findings=[Finding("worker died", message, "failure")], retry=True),
-            context.store,
-        )
-        store.write_record(record.keeping_scans_of(store.read_record(record.name)))
-        return "failed"
+def record_death(job: Job, context: Context) -> Status:
+    message = f"run alone, it still crashed, ran out of memory or took over {context.timeout_s:g} s"
+    record = replace(job.record, findings=[Finding("worker died", message, "failure")], retry=True)
+    context.store.write_record(record.keeping_scans_of(context.store.read_record(record.name)))
+    return "failed"

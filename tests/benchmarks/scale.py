@@ -17,7 +17,7 @@ from unittest.mock import patch
 import numpy as np
 
 import cohort
-from cohort.execution.cluster import allowed_workers
+from cohort.execution.local import allowed_workers
 from cohort.kernels.values import Derived
 from cohort.pipeline.stopwatch import Stopwatch
 from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets, write_archive

@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from cohort.execution.cluster import PRIVATE_CONFIG
+from cohort.execution.fork_server import WORKER_VARIABLES
 from cohort.storage.store.folder import Store
 
 COHORT = Path(sys.executable).with_name("cohort")
@@ -43,7 +43,7 @@ def timed_run(archives, *options):
 
 def baseline_seconds(archives):
     """Its fastest visit. It gets the workers' malloc settings, without which page faults can double its time."""
-    malloc = {key.split(".")[-1]: str(value) for key, value in PRIVATE_CONFIG.items() if "MALLOC" in key}
+    malloc = {name: value for name, value in WORKER_VARIABLES.items() if "MALLOC" in name}
     command = [sys.executable, "-m", "tests.benchmarks.baseline", *archives]
     return min(map(float, subprocess.check_output(command, env=os.environ | malloc).split()))
 

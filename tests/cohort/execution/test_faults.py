@@ -13,10 +13,9 @@ from functools import partial
 import pandas as pd
 import psutil
 import pytest
-from distributed import LocalCluster
 
 import cohort
-from cohort.execution import cluster, visit_storage
+from cohort.execution import local, visit_storage
 from cohort.execution.dispatch import Context, measure_task, run_jobs
 from cohort.execution.jobs import Job, plan_jobs
 from cohort.pipeline.settings import Settings
@@ -93,9 +92,9 @@ def test_only_the_visits_that_crash_or_hang_are_blamed(tmp_path):
 
     store = Store.create(tmp_path)
     jobs = [Job(Record(str(number), None, Origin("", 0, ""), ""), None) for number in range(6)]
-    with cluster.local_client(1) as client:
-        assert client.scheduler.address.startswith("tls://127.0.0.1:")
-        statuses = sorted(run_jobs(client, jobs, Context(store, Settings(), timeout_s=1), task))
+    with local.local_cluster(1, "cpu") as cluster:
+        assert cluster.client.scheduler.address.startswith("tls://127.0.0.1:")
+        statuses = sorted(run_jobs(cluster, jobs, Context(store, Settings(), timeout_s=1), task))
     assert statuses == ["failed"] * 2 + ["ok"] * 4
     assert [(r.name, r.causes, r.retry) for r in store.records()] == [
         (name, {"worker died"}, True) for name in "13"
@@ -115,13 +114,14 @@ def test_a_full_disk_stops_the_run_and_blames_no_visit(tmp_path, monkeypatch):
     assert measure_here(archive, tmp_path / "out")["a"].status == "ok"
 
 
-def test_workers_labelled_gpu_segment_while_the_others_read_and_write(finished, tmp_path):
+def test_workers_labelled_gpu_segment_while_the_others_read_and_write(finished, tmp_path, monkeypatch):
     """Both kinds are CPU processes here; the labels and the split are those of a GPU run."""
     store, settings = Store.create(tmp_path), Settings()
     jobs = plan_jobs(discover(finished[0]).sources, store, settings.provenance()["method"])
-    with cluster.local_client(1, partial(LocalCluster, n_workers=1)) as client:
-        list(run_jobs(client, jobs, Context(store, settings, 120), measure_task))
-        kinds = client.run(
+    monkeypatch.setattr(local, "usable_gpus", lambda device: ["0"])
+    with local.local_cluster(1, "auto") as cluster:
+        list(run_jobs(cluster, jobs, Context(store, settings, 120), measure_task))
+        kinds = cluster.client.run(
             lambda dask_worker: (dask_worker.state.total_resources, dask_worker.state.executed_count)
         )
     assert sorted(kinds.values(), key=str) == [({"CPU": 1}, 3), ({"GPU": 1}, 2)]

@@ -1,0 +1,93 @@
+"""Which GPUs of a machine torch can really use, and which of them a worker takes."""
+
+import multiprocessing
+import os
+import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from functools import cache
+
+from distributed import Scheduler, get_client, get_worker
+
+from cohort.execution.cluster import tell
+from cohort.execution.fork_server import replace_environment
+from cohort.execution.nannies import VISIBLE
+from cohort.storage.errors import UsageError
+
+TURN = "cohort-gpu"
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`usable` are named as in CUDA_VISIBLE_DEVICES. `faults` say why a GPU that is there can't be used."""
+
+    usable: list[str]
+    faults: list[str]
+    torch_version: str = ""
+
+
+def survey_gpus(variables: dict[str, str]) -> Survey:
+    """Run a convolution on each GPU. A count would pass an old driver, an old card and a full one."""
+    replace_environment(variables)
+    import torch
+
+    with warnings.catch_warnings(record=True) as warned:  # That is how torch tells of a driver too old.
+        warnings.simplefilter("always")
+        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    faults = [] if count else [str(warning.message) for warning in warned]
+    names = variables[VISIBLE].split(",") if VISIBLE in variables else [str(index) for index in range(count)]
+    usable = []
+    for index, name in enumerate(names[:count]):
+        try:
+            image = torch.ones(1, 1, 3, 3, device=f"cuda:{index}")
+            torch.nn.functional.conv2d(image, image).item()
+            usable.append(name.strip())
+        except RuntimeError as error:
+            faults.append(f"GPU {name}: {str(error).splitlines()[0]}")
+    return Survey(usable, faults, str(torch.__version__))
+
+
+def survey_apart() -> Survey:
+    """In a process that then ends, and takes its CUDA contexts with it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        try:
+            return process.submit(survey_gpus, dict(os.environ)).result()
+        except BrokenProcessPool:
+            return Survey([], ["the process that looked for one died"])
+
+
+def usable_gpus(device: str) -> list[str]:
+    """The GPUs that a run on this machine should use. With `auto`, a faulty one is told of and left out."""
+    if device == "cpu":
+        return []
+    survey = survey_apart()
+    if device == "cuda" and not survey.usable:
+        summary = f"--device cuda was asked for, but torch {survey.torch_version} sees no GPU that it can use"
+        raise UsageError("\n".join([summary, *survey.faults]))
+    for fault in survey.faults:
+        tell(f"leaving out a GPU that torch can't use: {fault}")
+    return survey.usable
+
+
+def take_turn(dask_scheduler: Scheduler, address: str, visible: str | None, count: int) -> int:
+    """The least used GPU among workers that see the same ones. A worker's turn goes when the worker does."""
+    worker = dask_scheduler.workers[address]
+    neighbours = [other for other in dask_scheduler.workers.values() if other.host == worker.host]
+    users = Counter(other.extra.get(TURN) for other in neighbours)
+    least_used = min(range(count), key=lambda index: users[visible, index])
+    _, index = worker.extra.setdefault(TURN, (visible, least_used))
+    return int(index)
+
+
+@cache
+def gpu_index(device: str) -> int:
+    """On a worker: which of the GPUs that it sees is its own."""
+    import torch
+
+    count = 0 if device == "cpu" else torch.cuda.device_count()
+    if count < 2:
+        return 0
+    turn = {"address": get_worker().address, "visible": os.environ.get(VISIBLE), "count": count}
+    return int(get_client().run_on_scheduler(take_turn, **turn))

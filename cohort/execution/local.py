@@ -1,0 +1,69 @@
+"""A private cluster on this machine."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, Security
+from distributed.system import MEMORY_LIMIT
+
+from cohort.execution.cluster import CPU, GPU, NO_DASHBOARD, PRIVATE_CONFIG, WORKER_BYTES, Cluster
+from cohort.execution.fork_server import worker_environment
+from cohort.execution.gpus import usable_gpus
+from cohort.execution.nannies import cpu_workers, gpu_workers
+
+CLIENT_BYTES = 0.5e9
+WORKER_WAIT_S = 60.0  # A nanny that hasn't brought its worker back by then has given up.
+
+
+def allowed_workers() -> int:
+    """One for each core, as far as memory goes. Dask reads both from affinity and cgroups."""
+    return max(1, min(CPU_COUNT, int((MEMORY_LIMIT - CLIENT_BYTES) // WORKER_BYTES)))
+
+
+class ThisMachine(Cluster):
+    def why_no_workers(self) -> str:
+        return "they died and have not started again, perhaps for want of memory"
+
+
+@contextmanager
+def local_cluster(workers: int, device: str, worker_wait_s: float | None = None) -> Iterator[Cluster]:
+    """On loopback only, with keys made for this run, so that no other user can hand it tasks.
+
+    The `workers` take the visits. Each usable GPU gets a worker besides, from dask-cuda if that is installed.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(worker_environment())
+        stack.enter_context(dask.config.set(PRIVATE_CONFIG))
+        shared: dict[str, Any] = {
+            "host": "127.0.0.1",
+            "protocol": "tls://",
+            "security": Security.temporary(),
+            "local_directory": stack.enter_context(tempfile.TemporaryDirectory(prefix="cohort-")),
+            "silence_logs": logging.CRITICAL,
+        }
+        options = shared | {"dashboard_address": None, "scheduler_kwargs": dict(NO_DASHBOARD)}
+        gpus = usable_gpus(device)
+        if gpus and find_spec("dask_cuda"):
+            from dask_cuda import LocalCUDACluster
+
+            cluster = stack.enter_context(
+                LocalCUDACluster(gpus, resources=GPU, memory_limit=0, device_memory_limit=None, **options)
+            )
+        else:
+            cluster = stack.enter_context(LocalCluster(n_workers=0, **options))
+            cluster.worker_spec.update(gpu_workers(gpus, shared))
+        cluster.worker_spec.update(cpu_workers(workers, shared))
+        cluster.sync(started, cluster)
+        client = stack.enter_context(Client(cluster, set_as_default=False))
+        yield ThisMachine(client, worker_wait_s or WORKER_WAIT_S, CPU)
+
+
+async def started(cluster: LocalCluster) -> None:
+    """Awaiting a cluster starts the workers of its specification, and raises what stopped one."""
+    await cluster
