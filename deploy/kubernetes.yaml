@@ -9,7 +9,9 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: OnFailure
+      # The operator deletes the cluster when this pod ends, well or badly. One that restarted would never end.
+      # After a failure, read its log, delete the job and apply this again: the run goes on from where it was.
+      restartPolicy: Never
       containers:
         - name: job
           image: &image registry.example/cohort:0.1.0

@@ -50,7 +50,7 @@ def job_script(scheduler: str, cores: int, device: str, key_folder: Path, log_fo
     """dask-jobqueue gives the directives. The command is ours, since it quotes no path for the shell."""
     from dask_jobqueue.slurm import SLURMJob
 
-    directives = SLURMJob(cores=cores, processes=cores, memory=f"{cores * WORKER_BYTES:.0f}B").job_header
+    job = SLURMJob(cores=cores, processes=cores, memory=f"{cores * WORKER_BYTES:.0f}B")  # type: ignore[no-untyped-call]
     command = [configured("python") or sys.executable, "-P", "-m", "cohort.execution.slurm_worker", scheduler]
     command += [f"--workers={cores}", f"--device={device}", f"--keys={key_folder}"]
     for option in ("interface", "local-directory", "death-timeout"):
@@ -59,7 +59,7 @@ def job_script(scheduler: str, cores: int, device: str, key_folder: Path, log_fo
     lines = [
         configured("shebang"),
         "#SBATCH --output=/dev/null",  # Slurm reads % and \ in a log's path, so the shell opens the log.
-        directives,
+        str(job.job_header),
         f'exec >>{shlex.quote(str(log_folder))}/"$SLURM_JOB_ID".log 2>&1 || exit',
         *(configured("job-script-prologue") or []),
         f"exec {shlex.join(command)}",
@@ -78,13 +78,14 @@ def slurm_cluster(compute: Compute, device: str, shared_folder: Path) -> Iterato
         raise UsageError("--slurm needs Slurm's sbatch on the PATH")
     shared_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     security = Security.temporary()
-    listening = {"protocol": "tls://", "port": 0, "interface": configured("interface"), "security": security}
+    listening = {"port": 0, "interface": configured("interface")} | (configured("scheduler-options") or {})
+    private = NO_DASHBOARD | {"protocol": "tls://", "security": security}
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(PRIVATE_CONFIG))
         key_folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="keys-", dir=shared_folder)))
         (key_folder / CERTIFICATE).write_text(security.tls_worker_cert)
         (key_folder / KEY).write_text(security.tls_worker_key)
-        scheduler = {"cls": Scheduler, "options": listening | NO_DASHBOARD}
+        scheduler = {"cls": Scheduler, "options": listening | private}
         cluster = stack.enter_context(
             SpecCluster(scheduler=scheduler, security=security, silence_logs=logging.CRITICAL)
         )

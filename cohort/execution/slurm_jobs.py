@@ -125,6 +125,7 @@ class SlurmJobs:
     def note_end(self, job_id: str, state: JobState) -> None:
         if job_id in self.brought_workers:
             tell(f"Slurm job {job_id} has ended: {state}")
+            self.failures = 0  # What worked once is worth trying again.
             return
         log = self.log_folder / f"{job_id}.log"
         if log.exists():

@@ -1,17 +1,21 @@
 """One writer at a time in an output folder."""
 
+import errno
+import fcntl
+import math
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-import filelock
 
 from cohort.storage.errors import UsageError
 from cohort.storage.files import is_remote
 
 LEASE_S = 60.0
+# What Lustre without its `flock` option, NFS without a lock service, and some FUSE mounts answer.
+NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -32,32 +36,70 @@ def repeating(action: Callable[[], object], interval_s: float) -> Iterator[None]
         thread.join()
 
 
+def new_expiry() -> bytes:
+    return b"%f" % (time.time() + LEASE_S)
+
+
+def seconds_left(path: Path) -> float:
+    try:
+        expiry = float(path.read_bytes())
+    except ValueError:  # Its holder is writing it, or was killed while doing so.
+        expiry = path.stat().st_mtime + LEASE_S
+    return expiry - time.time()
+
+
+def in_use(folder: Path, left_s: float) -> UsageError:
+    return UsageError(
+        f"another run is using {folder}. If that run was killed, try again in {math.ceil(left_s)} s"
+    )
+
+
 @contextmanager
 def lease(path: Path) -> Iterator[None]:
-    """An object store has no lock that dies with its holder, so the holder keeps renewing a file."""
+    """Where no lock dies with its holder, the holder keeps renewing a file, and any machine may take a stale one."""
     with suppress(FileNotFoundError):
-        if float(path.read_bytes()) > time.time():
-            raise FileExistsError(path)
+        if (left_s := seconds_left(path)) > 0:
+            raise in_use(path.parent, left_s)
         path.unlink()
-    with path.open("xb") as file:  # Exclusive, for two runs that start in the same moment.
-        file.write(b"%f" % (time.time() + LEASE_S))
     try:
-        with repeating(lambda: path.write_bytes(b"%f" % (time.time() + LEASE_S)), LEASE_S / 4):
+        with path.open("xb") as file:  # Exclusive, for two runs that start in the same moment.
+            file.write(new_expiry())
+    except FileExistsError:
+        raise in_use(path.parent, LEASE_S) from None
+    try:
+        with repeating(lambda: path.write_bytes(new_expiry()), LEASE_S / 4):
             yield
     finally:
         path.unlink(missing_ok=True)
 
 
+def took_flock(descriptor: int, folder: Path) -> bool:
+    """False where the filesystem has no such lock."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UsageError(f"another run is using {folder}") from None
+    except OSError as error:
+        if error.errno not in NO_FLOCK:
+            raise
+        return False
+    return True
+
+
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
-    path = folder / ".lock"
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(lease(path) if is_remote(path) else filelock.FileLock(path, blocking=False))
-        except filelock.Timeout:
-            raise UsageError(f"another run is using {folder}") from None
-        except FileExistsError:
-            raise UsageError(
-                f"another run is using {folder}, or was killed under {LEASE_S:.0f} s ago"
-            ) from None
-        yield
+    """Refuses a second writer. A writer that was killed holds up the next for `LEASE_S` at most."""
+    if is_remote(folder):
+        with lease(folder / ".lock"):
+            yield
+        return
+    # Not the filelock package: without flock it makes a lock that only its holder's machine can break.
+    descriptor = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o660)
+    try:
+        if took_flock(descriptor, folder):
+            yield
+        else:
+            with lease(folder / ".lease"):
+                yield
+    finally:
+        os.close(descriptor)

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,10 +15,9 @@ import pytest
 
 import cohort
 from cohort.execution import local, visit_storage
-from cohort.execution.dispatch import Context, measure_task, run_jobs
-from cohort.execution.jobs import Job, plan_jobs
+from cohort.execution.dispatch import Context, run_jobs
+from cohort.execution.jobs import Job
 from cohort.pipeline.settings import Settings
-from cohort.storage.inputs.discovery import discover
 from cohort.storage.store.folder import Store
 from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
@@ -114,32 +112,7 @@ def test_a_full_disk_stops_the_run_and_blames_no_visit(tmp_path, monkeypatch):
     assert measure_here(archive, tmp_path / "out")["a"].status == "ok"
 
 
-def test_workers_labelled_gpu_segment_while_the_others_read_and_write(finished, tmp_path, monkeypatch):
-    """Both kinds are CPU processes here; the labels and the split are those of a GPU run."""
-    store, settings = Store.create(tmp_path), Settings()
-    jobs = plan_jobs(discover(finished[0]).sources, store, settings.provenance()["method"])
-    monkeypatch.setattr(local, "usable_gpus", lambda device: ["0"])
-    with local.local_cluster(1, "auto") as cluster:
-        list(run_jobs(cluster, jobs, Context(store, settings, 120), measure_task))
-        kinds = cluster.client.run(
-            lambda dask_worker: (dask_worker.state.total_resources, dask_worker.state.executed_count)
-        )
-    assert sorted(kinds.values(), key=str) == [({"CPU": 1}, 3), ({"GPU": 1}, 2)]
-    assert [record.indices for record in store.records()] == [
-        r.indices for r in Store.open(finished[1]).records()
-    ]
-
-
 def test_check_gpu_compares_with_float32_on_the_cpu(finished):
     check = cohort.check_gpu(finished[0], device="cpu", workers=1)
     assert check.agrees and len(check.differences) == 7
     assert not replace(check, differences=check.differences.assign(mean_absolute=0.6)).agrees
-
-
-@pytest.mark.skipif(
-    not shutil.which("sinfo") or subprocess.run("sinfo", capture_output=True).returncode,
-    reason="Slurm isn't running",
-)
-def test_slurm_jobs_give_the_same_table(finished, tmp_path):
-    cohort.run(finished[0], tmp_path, slurm_jobs=1, workers=2)
-    pd.testing.assert_frame_equal(cohort.read_table(tmp_path), cohort.read_table(finished[1]))

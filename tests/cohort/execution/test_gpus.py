@@ -1,0 +1,180 @@
+"""Choosing and using devices. Nothing here runs on a GPU: stand-ins answer for torch.cuda and the driver."""
+
+import json
+import os
+import subprocess
+import sys
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import torch
+from distributed import Client, LocalCluster
+
+from cohort.execution import gpus, local
+from cohort.execution.dispatch import Context, run_jobs
+from cohort.execution.jobs import plan_jobs
+from cohort.pipeline import models
+from cohort.pipeline.devices import choose_device
+from cohort.pipeline.settings import Settings
+from cohort.storage.errors import UsageError
+from cohort.storage.inputs.discovery import discover
+from cohort.storage.store.folder import Store
+
+OLD_DRIVER = "CUDA initialization: The NVIDIA driver on your system is too old (found version 11040)."
+NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
+
+
+@pytest.fixture
+def three_gpus(monkeypatch):
+    """torch counts three. Returns those that it is told to make current."""
+    current = []
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "set_device", current.append)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    return current
+
+
+@pytest.fixture
+def surveyed_here(monkeypatch):
+    monkeypatch.setattr(gpus, "survey_apart", lambda: gpus.survey_gpus(dict(os.environ)))
+
+
+def test_an_old_driver_is_named_and_its_gpu_left_out(surveyed_here, monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: warnings.warn(OLD_DRIVER, stacklevel=1))
+    assert gpus.usable_gpus("auto") == []
+    assert "driver on your system is too old" in capsys.readouterr().err
+    with pytest.raises(UsageError, match=r"(?s)sees no GPU.*too old"):
+        gpus.usable_gpus("cuda")
+
+
+@pytest.mark.parametrize("fault", [NO_KERNEL, "CUDA error: out of memory"])
+def test_a_gpu_that_cannot_compute_is_left_out(fault, three_gpus, surveyed_here, monkeypatch, capsys):
+    def ones(*shape, device):
+        if device == "cuda:1":
+            raise torch.AcceleratorError(f"{fault}\nCompile with TORCH_USE_CUDA_DSA")
+        return torch.full(shape, 1.0)
+
+    monkeypatch.setattr(torch, "ones", ones)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,2,GPU-9a")
+    assert gpus.usable_gpus("cuda") == ["5", "GPU-9a"]
+    assert f"GPU 2: {fault}\n" in capsys.readouterr().err
+
+
+def test_float32_is_not_tf32_and_the_chosen_gpu_becomes_the_current_one(three_gpus):
+    assert [choose_device("auto", 2)] == three_gpus == [torch.device("cuda:2")]
+    assert "tf32" not in (torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision)
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 MiB"), "GPU 1 has too little free"),
+        (torch.AcceleratorError("CUDA error: out of memory"), "GPU 1 has too little free"),
+        (torch.AcceleratorError(NO_KERNEL), "GPU 1 failed while loading"),
+        (RuntimeError("Error(s) in loading state_dict for UNet"), "not the model that it is named for"),
+    ],
+)
+def test_a_fault_of_the_gpu_is_not_blamed_on_the_weights(error, message, three_gpus, monkeypatch):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(torch.nn.Module, "to", fail)
+    settings = Settings(device="cuda", precision="float32")
+    with pytest.raises(UsageError, match=message):
+        models.load_models(settings, settings.provenance()["method"], 1)
+
+
+def test_a_users_workers_spread_over_the_gpus_and_a_lost_ones_is_taken_again(three_gpus, monkeypatch):
+    def gpu_of(name):
+        worker = cluster.workers[name].address
+        return client.submit(lambda: gpus.gpu_index.__wrapped__("auto"), workers=worker, pure=False).result()
+
+    in_this_process = {
+        "processes": False,
+        "host": "127.0.0.1",
+        "protocol": "tcp://",
+        "dashboard_address": None,
+    }
+    with (
+        LocalCluster(n_workers=4, scheduler_kwargs=local.NO_DASHBOARD, **in_this_process) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        assert [gpu_of(name) for name in (0, 1, 0)] == [0, 1, 0]
+        client.retire_workers([cluster.workers[0].address])
+        assert gpu_of(2) == 0
+        # `dask cuda worker` has put each worker's own GPU first.
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2,0")
+        assert gpu_of(3) == 0
+
+
+def test_without_dask_cuda_one_worker_sees_each_gpu_and_segments_for_the_rest(
+    finished, tmp_path, monkeypatch
+):
+    """Both kinds compute on the CPU here; the labels and the split are those of a GPU run."""
+    monkeypatch.setattr(local, "usable_gpus", lambda device: ["2"])
+    monkeypatch.setattr(local, "find_spec", lambda name: None)
+    store, settings = Store.create(tmp_path), Settings()
+    jobs = plan_jobs(discover(finished[0]).sources, store, settings.provenance()["method"])
+    with local.local_cluster(1, "auto") as cluster:
+        list(run_jobs(cluster, jobs, Context(store, settings, 120)))
+        workers = cluster.client.run(
+            lambda dask_worker: (
+                os.environ["CUDA_VISIBLE_DEVICES"],
+                dask_worker.state.total_resources,
+                dask_worker.state.executed_count,
+            )
+        )
+    feeder, gpu = sorted(workers.values())
+    assert feeder == ("", {"CPU": 1}, 3) and gpu[:2] == ("2", {"GPU": 1}) and gpu[2] >= 2
+    assert [record.indices for record in store.records()] == [
+        record.indices for record in Store.open(finished[1]).records()
+    ]
+
+
+WITH_DASK_CUDA = """
+import json, os, sys
+from cohort.execution import local
+from cohort.execution.dispatch import Context, run_jobs
+from cohort.execution.fork_server import FOR_MEASURING, start_fork_server
+from cohort.execution.jobs import plan_jobs
+from cohort.pipeline.settings import Settings
+from cohort.storage.inputs.discovery import discover
+from cohort.storage.store.folder import Store
+
+def describe(dask_worker):
+    first_gpu = os.environ["CUDA_VISIBLE_DEVICES"].partition(",")[0]
+    from_dask_cuda = any(name.startswith("CPUAffinity") for name in dask_worker.plugins)
+    return [dask_worker.address[:15], *dask_worker.state.total_resources, first_gpu, from_dask_cuda]
+
+start_fork_server(FOR_MEASURING)
+with local.local_cluster(1, "auto") as cluster:
+    print(json.dumps(sorted(cluster.client.run(describe).values())))
+local.usable_gpus = lambda device: ["0", "2"]
+store, settings = Store.create(sys.argv[2]), Settings()
+jobs = plan_jobs(discover(sys.argv[1]).sources, store, settings.provenance()["method"])
+with local.local_cluster(1, "auto") as cluster:
+    list(run_jobs(cluster, jobs, Context(store, settings, 120)))
+    print(json.dumps(sorted(cluster.client.run(describe).values())))
+    done = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    print(sum(done.values()) - len(jobs))
+"""
+
+
+@pytest.mark.skipif(not find_spec("dask_cuda"), reason="the `gpu` extra is not installed")
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the real driver would answer torch")
+def test_dask_cuda_starts_a_private_worker_for_each_gpu_that_torch_can_use(finished, tmp_path):
+    """The driver's stand-in counts three GPUs. At first torch can use none of them, and then two."""
+    path = os.pathsep.join([str(Path(__file__).with_name("driver")), *sys.path])
+    command = [sys.executable, "-c", WITH_DASK_CUDA, finished[0], tmp_path]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path}, timeout=300)
+    with_none, with_two, calls_to_gpus = map(json.loads, printed.splitlines())
+    feeder = ["tls://127.0.0.1", "CPU", "", False]
+    assert with_none == [feeder]
+    assert with_two == [feeder, ["tls://127.0.0.1", "GPU", "0", True], ["tls://127.0.0.1", "GPU", "2", True]]
+    assert calls_to_gpus >= 2
+    assert [record.indices for record in Store.open(tmp_path).records()] == [
+        record.indices for record in Store.open(finished[1]).records()
+    ]
