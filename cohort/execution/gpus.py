@@ -9,9 +9,9 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import cache
 
-from distributed import Scheduler, get_client, get_worker
+from distributed import Client, Scheduler, Worker, get_worker
 
-from cohort.execution.cluster import tell
+from cohort.execution.cluster import GPU, tell
 from cohort.execution.fork_server import replace_environment
 from cohort.execution.nannies import VISIBLE
 from cohort.storage.errors import UsageError
@@ -81,13 +81,27 @@ def take_turn(dask_scheduler: Scheduler, address: str, visible: str | None, coun
     return int(index)
 
 
+def check_is_not_for_the_gpu(worker: Worker) -> None:
+    """Its GPU is unusable. With that label, it would segment for the whole cluster on one CPU thread."""
+    if GPU.keys() <= worker.state.total_resources.keys():
+        raise UsageError(
+            f"worker {worker.address} is labelled GPU, but torch can't use its GPU, perhaps because the "
+            "driver is too old: mend that, or give --device cpu"
+        )
+
+
 @cache
 def gpu_index(device: str) -> int:
     """On a worker: which of the GPUs that it sees is its own."""
     import torch
 
     count = 0 if device == "cpu" else torch.cuda.device_count()
+    if count and not torch.cuda.is_available():
+        check_is_not_for_the_gpu(get_worker())
+        return 0
     if count < 2:
         return 0
-    turn = {"address": get_worker().address, "visible": os.environ.get(VISIBLE), "count": count}
-    return int(get_client().run_on_scheduler(take_turn, **turn))
+    worker = get_worker()
+    turn = {"address": worker.address, "visible": os.environ.get(VISIBLE), "count": count}
+    with Client(worker.scheduler.address, security=worker.security, set_as_default=False) as client:
+        return int(client.run_on_scheduler(take_turn, **turn))

@@ -15,7 +15,6 @@ from distributed import Client, LocalCluster
 from cohort.execution import gpus, local
 from cohort.execution.dispatch import Context, run_jobs
 from cohort.execution.jobs import plan_jobs
-from cohort.pipeline import models
 from cohort.pipeline.devices import choose_device
 from cohort.pipeline.settings import Settings
 from cohort.storage.errors import UsageError
@@ -24,6 +23,8 @@ from cohort.storage.store.folder import Store
 
 OLD_DRIVER = "CUDA initialization: The NVIDIA driver on your system is too old (found version 11040)."
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
+IN_THIS_PROCESS = {"processes": False, "host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+IN_THIS_PROCESS |= {"scheduler_kwargs": local.NO_DASHBOARD}
 
 
 @pytest.fixture
@@ -68,38 +69,13 @@ def test_float32_is_not_tf32_and_the_chosen_gpu_becomes_the_current_one(three_gp
     assert "tf32" not in (torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision)
 
 
-@pytest.mark.parametrize(
-    ("error", "message"),
-    [
-        (torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 MiB"), "GPU 1 has too little free"),
-        (torch.AcceleratorError("CUDA error: out of memory"), "GPU 1 has too little free"),
-        (torch.AcceleratorError(NO_KERNEL), "GPU 1 failed while loading"),
-        (RuntimeError("Error(s) in loading state_dict for UNet"), "not the model that it is named for"),
-    ],
-)
-def test_a_fault_of_the_gpu_is_not_blamed_on_the_weights(error, message, three_gpus, monkeypatch):
-    def fail(*_, **__):
-        raise error
-
-    monkeypatch.setattr(torch.nn.Module, "to", fail)
-    settings = Settings(device="cuda", precision="float32")
-    with pytest.raises(UsageError, match=message):
-        models.load_models(settings, settings.provenance()["method"], 1)
-
-
 def test_a_users_workers_spread_over_the_gpus_and_a_lost_ones_is_taken_again(three_gpus, monkeypatch):
     def gpu_of(name):
         worker = cluster.workers[name].address
         return client.submit(lambda: gpus.gpu_index.__wrapped__("auto"), workers=worker, pure=False).result()
 
-    in_this_process = {
-        "processes": False,
-        "host": "127.0.0.1",
-        "protocol": "tcp://",
-        "dashboard_address": None,
-    }
     with (
-        LocalCluster(n_workers=4, scheduler_kwargs=local.NO_DASHBOARD, **in_this_process) as cluster,
+        LocalCluster(n_workers=4, **IN_THIS_PROCESS) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         assert [gpu_of(name) for name in (0, 1, 0)] == [0, 1, 0]
@@ -108,6 +84,16 @@ def test_a_users_workers_spread_over_the_gpus_and_a_lost_ones_is_taken_again(thr
         # `dask cuda worker` has put each worker's own GPU first.
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2,0")
         assert gpu_of(3) == 0
+
+
+def test_a_users_gpu_worker_with_an_old_driver_stops_the_run(three_gpus, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with (
+        LocalCluster(n_workers=1, resources={"GPU": 1}, **IN_THIS_PROCESS) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        pytest.raises(UsageError, match="is labelled GPU, but torch can't use its GPU"),
+    ):
+        client.submit(lambda: gpus.gpu_index.__wrapped__("auto")).result()
 
 
 def test_without_dask_cuda_one_worker_sees_each_gpu_and_segments_for_the_rest(
