@@ -201,7 +201,8 @@ class Correction:
 class Derived:
     """What is stored beside a scan once it is analysed. `masks` are of the acquired slices.
 
-    slice_shares: (slice, frame, label) how much of each slice's area counts, from 0 to 1. None means all.
+    slice_shares: (slice, frame, label) how much each mask's area counts for in the volumes. None means all.
+    It is under 1 where a valve plane cuts the slice, and over 1 where a part of the next slice is counted with it.
     """
 
     masks: Array

@@ -63,7 +63,8 @@ def verdicts(reference: Reference, models: Models, rng: np.random.Generator) -> 
                 Heart.of(scan, found.masks, location.orientation),
                 mean_dice(found.masks, reference.masks),
             )
-            score = models.judge.score(heart, found.uncertainty, models.shape)
+            assert found.evidence
+            score = models.judge.score(heart, found.evidence.uncertainty, models.shape)
             is_caught = any(implausibilities(heart)) or score < models.judge.threshold
         except VisitError:
             continue  # The visit fails outright, so there is no segmentation to judge.

@@ -9,10 +9,12 @@ import torch
 from cohort.execution.jobs import Job
 from cohort.execution.offload import Offload
 from cohort.execution.visit_storage import check_reachable, fetch, keep
-from cohort.kernels.segmentation.segment import label_crop
-from cohort.pipeline.analyse import Steps, analyse
+from cohort.kernels.segmentation.labelling import label_crop
+from cohort.kernels.values import Correction
+from cohort.pipeline.analyse import analyse
 from cohort.pipeline.models import load_models
 from cohort.pipeline.settings import Settings
+from cohort.pipeline.steps import Steps
 from cohort.pipeline.stopwatch import Stopwatch
 from cohort.storage.errors import UsageError
 from cohort.storage.store.folder import Store
@@ -41,8 +43,10 @@ def measure_visit(
         with timed("read"):
             scan = fetch(job, store)
             given = settings.masks.read(record.name, scan.short_axis) if settings.masks else None
-        analysis = analyse(scan, Steps(models, timed, settings.impute, remote or label_crop, given))
-        derived, findings = analysis.derived, analysis.doubts
+        analysis = analyse(
+            scan, Steps(models, timed, settings.impute, remote or label_crop, Correction(masks=given))
+        )
+        derived, findings = analysis.derived, analysis.findings
         indices = analysis.indices | ({} if settings.masks else (remote or models.segmenter).about)
         status: Status = "flagged" if any(each.severity == "doubt" for each in findings) else "ok"
         record = replace(record, status=status, findings=findings, indices=indices, rows=analysis.rows)

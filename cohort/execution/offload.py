@@ -4,21 +4,22 @@ import random
 import time
 import uuid
 from concurrent.futures import CancelledError
+from typing import cast
 
 from distributed import KilledWorker, get_client
 
 from cohort.execution.cluster import GPU, workers_with
-from cohort.kernels.segmentation.segment import Crop, label_crop
-from cohort.kernels.values import Array
+from cohort.execution.gpus import gpu_index
+from cohort.kernels.segmentation.labelling import Crop, Labelling, label_crop
 from cohort.pipeline.models import load_models
 from cohort.pipeline.settings import Settings
 
 TRIES, RESTART_S = 5, 5.0
 
 
-def on_gpu(crop: Crop, settings: Settings, method: str) -> tuple[Array, Array, dict[str, str]]:
-    segmenter = load_models(settings, method).segmenter
-    return *label_crop(crop, segmenter), segmenter.about
+def on_gpu(crop: Crop, settings: Settings, method: str) -> tuple[Labelling, dict[str, str]]:
+    segmenter = load_models(settings, method, gpu_index(settings.device)).segmenter
+    return label_crop(crop, segmenter), segmenter.about
 
 
 class Offload:
@@ -27,7 +28,7 @@ class Offload:
     def __init__(self, settings: Settings, method: str) -> None:
         self.settings, self.method, self.about = settings, method, dict[str, str]()
 
-    def __call__(self, crop: Crop, _local_segmenter: object) -> tuple[Array, Array]:
+    def __call__(self, crop: Crop, _local_segmenter: object) -> Labelling:
         client = get_client()
         for _ in range(TRIES):
             if not (gpus := workers_with(client, GPU)):
@@ -37,8 +38,8 @@ class Offload:
                 sent = client.scatter(crop, workers=[random.choice(gpus)], direct=True, hash=False)
                 key = f"segment-{uuid.uuid4().hex}"
                 future = client.submit(on_gpu, sent, self.settings, self.method, key=key, resources=GPU)
-                labels, uncertainty, self.about = client.gather(future, direct=True)
+                labelling, self.about = client.gather(future, direct=True)
             except (CancelledError, KilledWorker, OSError):
                 continue
-            return labels, uncertainty
+            return cast(Labelling, labelling)
         raise OSError("no GPU worker stayed up long enough to segment it")

@@ -1,108 +1,69 @@
 """From one scan to its masks, its 3D fit and its rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from cohort.kernels.completion.complete import Completion, complete
-from cohort.kernels.geometry.heart import Heart
-from cohort.kernels.quality.plausibility import implausibilities
-from cohort.kernels.segmentation.locate import Location, locate
-from cohort.kernels.segmentation.segment import Labeller, Segmentation, label_crop, segment
+from cohort.kernels.geometry.cutout import Cutout
+from cohort.kernels.segmentation.locate import locate
+from cohort.kernels.segmentation.segment import Segmentation
 from cohort.kernels.shape.fit import fit_heart
-from cohort.kernels.values import Array, Cine, Derived, Finding, Imputed, Scan, VisitError
+from cohort.kernels.values import CompactFit, Derived, Finding, Imputed, Scan, VisitError
 from cohort.pipeline import rows
-from cohort.pipeline.models import Models
-from cohort.pipeline.stopwatch import Stopwatch
+from cohort.pipeline.acquired import best_attempt
+from cohort.pipeline.steps import Steps
 
 
 @dataclass(frozen=True)
 class Analysis:
+    """`rows` are those of the tables other than the indices."""
+
     derived: Derived
-    indices: dict[str, Any]
-    rows: dict[str, dict[str, list[Any]]]
-    doubts: list[Finding]
-
-
-@dataclass(frozen=True)
-class Steps:
-    """How to analyse. With `given_masks`, those are measured and the segmenter isn't run."""
-
-    models: Models
-    timed: Stopwatch
-    impute: bool = True
-    label: Labeller = label_crop
-    given_masks: Array | None = None
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """The acquired slices, segmented and judged."""
-
-    masks: Array
-    heart: Heart
-    quality_score: float
-    doubts: list[Finding]
+    indices: rows.Row
+    rows: dict[str, rows.Rows]
+    findings: list[Finding]
 
 
 def analyse(scan: Scan, steps: Steps) -> Analysis:
-    cine, models, timed = scan.short_axis, steps.models, steps.timed
+    models, timed, correction = steps.models, steps.timed, steps.correction
     with timed("locate"):
-        location = locate(cine, models.locator)
+        cutout = Cutout.of(scan.short_axis).without(correction.dropped_slices)
+        location = locate(cutout.cine(), models.locator)
     # Quality is judged before anything is imputed, so that imputing can't change an acquired value.
-    acquired, notes = attempt(cine, location, steps), list(scan.notes)
-    if acquired.doubts and steps.given_masks is None:
-        again = attempt(cine, location, steps, thorough=True)
-        acquired = max(acquired, again, key=lambda tried: (not tried.doubts, tried.quality_score))
-        notes.append("segmented twice, the second time more thoroughly; the better result is kept")
+    acquired = best_attempt(cutout, location, steps)
+    found = acquired.found
     with timed("complete"):
-        completion = complete(acquired.heart, models.ends, models.cascade, steps.impute)
-    doubts, fit = [*scan.doubts, *acquired.doubts, *completion.doubts], None
+        impute, base_is_whole = steps.impute and correction.impute, correction.base_slice is not None
+        completion = complete(found.heart, models.ends, models.cascade, impute, base_is_whole)
+    findings, fit = [*scan.doubts, *acquired.findings, *completion.doubts], None
     with timed("measure"):
-        indices = rows.description(scan, notes) | rows.volumetric(cine, acquired.heart, completion)
+        indices = rows.description(scan, [*scan.notes, *acquired.notes])
+        indices |= rows.volumetric(found.cine, found.heart, completion)
         indices |= {"base_first": location.base_first, "quality_score": acquired.quality_score}
-        tables = {"curves": rows.curves(cine, completion.heart)}
+        tables = {"curves": rows.curves(found.cine, completion.heart)}
     with timed("shape"):
         try:
             fit = fit_heart(completion.heart, scan.long_axes, models.shape)
             mesh_indices, tables["regional"] = rows.of_fit(fit, completion, models.shape)
             indices |= mesh_indices
         except VisitError as error:
-            doubts.append(error.finding("doubt"))
-    derived = Derived(
-        acquired.masks, imputed_slices(cine, location, completion), fit.compact if fit else None
+            findings.append(error.finding("doubt"))
+    return Analysis(
+        to_store(cutout, found, completion, fit.compact if fit else None), indices, tables, findings
     )
-    return Analysis(derived, indices, tables, doubts)
 
 
-def attempt(cine: Cine, location: Location, steps: Steps, thorough: bool = False) -> Attempt:
-    models, timed = steps.models, steps.timed
-    with timed("segment"):
-        if steps.given_masks is None:
-            found = segment(cine, location, models.segmenter, thorough, steps.label)
-        else:
-            found = Segmentation(steps.given_masks, models.judge.usual_uncertainty)
-    with timed("measure"):
-        heart = Heart.of(cine, found.masks, location.orientation)
-    with timed("quality"):
-        doubts = list(implausibilities(heart))
-        score = models.judge.score(heart, found.uncertainty, models.shape)
-    if score < models.judge.threshold:
-        doubts.append(
-            Finding(
-                "doubtful segmentation",
-                f"its quality score is {score:.2f}, under {models.judge.threshold:.2f}",
-            )
+def to_store(cutout: Cutout, found: Segmentation, completion: Completion, fit: CompactFit | None) -> Derived:
+    """Turned and padded back to the source's own layout."""
+    turn, heart, is_new, imputed = found.turn, completion.heart, completion.is_imputed, None
+    in_source_order = slice(None, None, -1 if turn.reverses_slices else 1)
+    if is_new.any():
+        depth_mm = heart.depth_mm[is_new][in_source_order]
+        slice_mm = found.cine.slice_mm[-1] - depth_mm if turn.reverses_slices else depth_mm
+        imputed = cutout.placed(
+            Imputed(turn.undo(heart.pixels[is_new]), turn.undo(heart.masks[is_new]), slice_mm)
         )
-    return Attempt(found.masks, heart, score, doubts)
-
-
-def imputed_slices(cine: Cine, location: Location, completion: Completion) -> Imputed | None:
-    """Turned back to the source's own layout."""
-    if not completion.is_imputed.any():
-        return None
-    heart, new, turn = completion.heart, completion.is_imputed, location.orientation
-    slice_mm = cine.slice_mm[-1] - heart.depth_mm[new][::-1] if turn.reverses_slices else heart.depth_mm[new]
-    pixels, masks = (np.ascontiguousarray(turn.undo(stack[new])) for stack in (heart.pixels, heart.masks))
-    return Imputed(pixels, masks, slice_mm)
+    masks = cutout.in_all_slices(cutout.padded(found.masks))
+    shares = cutout.in_all_slices(np.ascontiguousarray(found.counted[in_source_order]))
+    return Derived(masks, imputed, fit, shares)

@@ -13,7 +13,7 @@ from cohort.kernels.geometry.heart import ENDS, End
 from cohort.kernels.networks.runtime import Runner, fastest_precision
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.quality.judge import Judge
-from cohort.kernels.segmentation.segment import Segmenter
+from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.shape.fit import ShapeKit
 from cohort.pipeline.devices import choose_device
 from cohort.pipeline.model_files import MODELS, weights_path

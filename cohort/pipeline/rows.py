@@ -1,13 +1,15 @@
 """Putting what the kernels found under the tables' column names."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from cohort.kernels.completion.complete import Completion
-from cohort.kernels.geometry.heart import Heart
-from cohort.kernels.metrics.indices import global_indices, index_intervals, indices_at, peak_rates_ml_per_s
+from cohort.kernels.geometry.beat import frame_phases
+from cohort.kernels.geometry.heart import ENDS, Heart
+from cohort.kernels.metrics.indices import global_indices, index_intervals, indices_at
+from cohort.kernels.metrics.rates import peak_rates
 from cohort.kernels.shape.fit import Fit, ShapeKit
 from cohort.kernels.shape.fitter import residuals_mm
 from cohort.kernels.shape.function import mesh_volumes_ml, regional, strains_and_size
@@ -16,12 +18,16 @@ from cohort.kernels.values import Cine, Label, Scan
 from cohort.storage.tables.columns import GLOBAL_INDICES, SHAPE_MODES
 from cohort.storage.tables.schema import renamed
 
+Cell = float | int | bool | str | None
+Row = dict[str, Cell]
+Rows = dict[str, list[Cell]]  # Several rows of one table, as columns.
 
-def variant(name: str, indices: dict[str, Any]) -> dict[str, Any]:
+
+def variant(name: str, indices: Mapping[str, Cell]) -> Row:
     return {renamed(column.name, name): indices.get(column.name) for column in GLOBAL_INDICES}
 
 
-def description(scan: Scan, notes: list[str]) -> dict[str, Any]:
+def description(scan: Scan, notes: list[str]) -> Row:
     slices, frames = scan.short_axis.pixels.shape[:2]
     return (
         {
@@ -36,25 +42,25 @@ def description(scan: Scan, notes: list[str]) -> dict[str, Any]:
     )
 
 
-def volumetric(cine: Cine, acquired: Heart, completion: Completion) -> dict[str, Any]:
+def volumetric(cine: Cine, acquired: Heart, completion: Completion) -> Row:
     whole = completion.heart
-    row: dict[str, Any] = global_indices(whole.volumes_ml, cine.heart_rate_bpm)
-    row |= variant("acquired", global_indices(acquired.volumes_ml, None))
+    row: Row = {**global_indices(whole.volumes_ml, cine.heart_rate_bpm, whole.phases)}
+    row |= variant("acquired", global_indices(acquired.volumes_ml, None, acquired.phases))
     if completion.errors_ml is not None:
         lower, upper = index_intervals(
             whole.volumes_ml[whole.phases], acquired.volumes_ml[whole.phases], completion.errors_ml
         )
         row |= variant("lower", lower) | variant("upper", upper)
-    for end, word in (("base", "basal"), ("apex", "apical")):
-        coverage = completion.coverage[end]  # type: ignore[index]
+    for end, word in zip(ENDS, ("basal", "apical"), strict=True):
+        coverage = completion.coverage[end]
         row |= {f"{word}_slices_missing": coverage.missing, f"{word}_missing_probability": coverage.chance}
         row[f"{word}_slices_imputed"] = completion.added[end]
-    ejection, filling = peak_rates_ml_per_s(whole.lv_curve, cine.heart_rate_bpm)
-    row |= {"lv_peak_ejection_rate_ml_per_s": ejection, "lv_peak_filling_rate_ml_per_s": filling}
+    rates = peak_rates(whole.lv_curve, frame_phases(cine), cine.heart_rate_bpm)
+    row |= {f"lv_peak_{name}_rate_ml_per_s": rate for name, rate in asdict(rates).items()}
     return row | {"middle_slices_imputed": completion.added["middle"]}
 
 
-def curves(cine: Cine, heart: Heart) -> dict[str, list[Any]]:
+def curves(cine: Cine, heart: Heart) -> Rows:
     volumes_ml = heart.volumes_ml
     return {
         "frame": list(range(len(volumes_ml))),
@@ -65,11 +71,11 @@ def curves(cine: Cine, heart: Heart) -> dict[str, list[Any]]:
     }
 
 
-def of_fit(fit: Fit, completion: Completion, kit: ShapeKit) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+def of_fit(fit: Fit, completion: Completion, kit: ShapeKit) -> tuple[Row, Rows]:
     """Columns for the indices, and the regional table's. ED and ES are the masks' frames."""
     ed_and_es, segments = fit.vertices, regional(fit, completion.is_imputed)
     scores = kit.fitter.model.scores(ed_and_es)[0][0, :SHAPE_MODES].tolist()
-    row: dict[str, Any] = {
+    row: Row = {
         "lv_gls_basis": "long_axis" if fit.base_tracked else "model",
         "mesh_residual_mm": float(residuals_mm(ed_and_es, fit.contours)[[ENDO, EPI]].mean()),
         "slice_shift_max_mm": float(np.abs(fit.contours.axes.shifts_mm).max()),

@@ -12,8 +12,9 @@ from scipy import ndimage
 
 from cohort.kernels.metrics.overlap import dice
 from cohort.kernels.networks.runtime import Runner
+from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.segmentation.locate import locate
-from cohort.kernels.segmentation.segment import Segmentation, Segmenter, segment
+from cohort.kernels.segmentation.segment import Segmentation, segment
 from cohort.kernels.values import Array, Cine, Label
 
 Damage = Callable[[Array, float, Generator], Array]
@@ -144,7 +145,10 @@ def damaged(
     """`networks` are the locator and the segmenter. Raises VisitError where they then find no heart."""
     strength = rng.uniform(0.1, 1)
     if damage not in IMAGE_DAMAGE:
-        return cine, replace(found, masks=damage(found.masks, strength, rng))
+        return cine, replace(
+            Segmentation.of_masks(cine, damage(found.masks, strength, rng), found.turn),
+            evidence=found.evidence,
+        )
     cine = replace(cine, pixels=damage(cine.pixels.astype(np.float32), strength, rng))
     return cine, segment(cine, locate(cine, networks[0]), networks[1])
 

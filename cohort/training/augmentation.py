@@ -6,13 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.random import Generator
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
 from cohort.kernels.geometry.window import Sampler, Window, context_step, standardise, with_neighbours
-from cohort.kernels.values import Label, LabelledStack
+from cohort.kernels.segmentation.outputs import VALVES, footprints
+from cohort.kernels.values import Array, Label, LabelledStack
+from cohort.training.artefacts import restyle, smooth_noise, spoil
+from cohort.training.targets import Targets
 
-LONE_SLICE_CHANCE = 0.15  # Per neighbour: a stack's end must not be mistaken for the heart's.
+# That a neighbour is absent, as at a stack's end, which must not be mistaken for the heart's.
+NONE_ABOVE_CHANCE, NONE_BELOW_CHANCE = 0.25, 0.15
+FAR_NEIGHBOURS_CHANCE = 0.06
+OTHER_PHASE_CHANCE, MOST_LOG_GROWTH, BEAT_REACH_MM = 0.25, 0.2, 40.0
+LEAST_BEATING_RADIUS_MM = 8.0
 OFF_HEART_CHANCE = 0.02
 
 
@@ -21,40 +29,48 @@ class Views:
     """How a network's training crops are framed.
 
     restyled_share: of crops that get another scanner's look.
-    atrial_share: the least share of crops from slices past the base, which tight stacks rarely have.
+    artefact_chance: that any one slice of a crop gets a fault of its own.
     """
 
     sides: tuple[int, ...]
     shift_mm: float
     either_way_up: bool
     restyled_share: float = 1.0
-    atrial_share: float = 0.0
+    artefact_chance: float = 0.0
 
 
 @dataclass(frozen=True)
 class Batch:
     """images (n, 3, row, column); shares (n, label, row, column); drawn (n, label).
 
-    depth: (n,) each slice's place in its stack, from -1 at the basal end to 1 at the apical.
+    trust: (n, 1, row, column) the weight of each pixel's label.
+    footprints: (n, valve, row, column) where each ventricle lies in the stack as a whole.
+    depth_bounds_mm: (n, valve, 2) the least and greatest depth of the slice below each valve.
+    place: (n,) of each slice in its stack, from -1 at the basal end to 1 at the apical.
     """
 
     images: Tensor
     shares: Tensor
     drawn: Tensor
-    depth: Tensor
+    trust: Tensor
+    footprints: Tensor
+    depth_bounds_mm: Tensor
+    place: Tensor
 
 
 class Source:
-    """A labelled stack, ready to be cropped many times."""
+    """A labelled stack, ready to be cropped many times. `doubt` is one less the trust in each pixel's label."""
 
-    def __init__(self, stack: LabelledStack, network_pixel_mm: float, device: torch.device) -> None:
+    def __init__(
+        self, stack: LabelledStack, network_pixel_mm: float, device: torch.device, trust: Array | float = 1.0
+    ) -> None:
         images = torch.from_numpy(stack.images.astype(np.float32))
         masks = torch.from_numpy(stack.masks.astype(np.int64))
         heart = (masks.any(0) if masks.any() else torch.ones_like(masks[0])).nonzero()
         self.centre_mm = ((heart.amin(0) + heart.amax(0)) / 2).numpy() * stack.pixel_mm
-        planes = torch.cat(
-            [images[:, None] - images.min(), functional.one_hot(masks, 4).movedim(-1, 1)[:, 1:]], 1
-        )
+        shares = [masks == label.value for label in (Label.LV, Label.MYOCARDIUM, Label.RV)]
+        doubt = (1 - torch.as_tensor(trust)).expand_as(images)
+        planes = torch.stack([images - images.min(), *shares, doubt], 1)
         self.pixel_mm = np.array(stack.pixel_mm)
         if min(stack.pixel_mm) < 0.75 * network_pixel_mm:
             # Shrink once, as inference does, so that the crops don't alias.
@@ -65,16 +81,9 @@ class Source:
             self.centre_mm -= [float(window.axis_mm(axis)[0]) for axis in (0, 1)]
             self.pixel_mm = np.full(2, network_pixel_mm)
         self.images = (planes[:, 0] / planes[:, 0].max()).to(device)
-        self.shares = planes[:, 1:].to(device, torch.float16)
+        self.shares, self.doubt = planes[:, 1:].to(device, torch.float16).split([len(shares), 1], 1)
         self.drawn = torch.from_numpy(stack.drawn.copy()).to(device)
         self.step = context_step(stack.slice_spacing_mm)
-
-    def crop(self, index: int, offsets_mm: Tensor, rng: Generator) -> Tensor:
-        """Sample 3 slices and 3 label shares at (row, column, 2) offsets from the heart's centre."""
-        step = self.step * (2 if rng.random() < 0.1 else 1)
-        trio = with_neighbours(index, step, len(self.images))
-        trio = [index if rng.random() < LONE_SLICE_CHANCE else neighbour for neighbour in trio]
-        return self.sample(torch.cat([self.images[trio], self.shares[index]]), offsets_mm)
 
     def whole_slices(self, indices: list[int], offsets_mm: Tensor) -> Tensor:
         """(slice, 4, row, column): each slice's image and label shares."""
@@ -87,12 +96,40 @@ class Source:
         return functional.grid_sample(planes[None], grid.flip(-1)[None], align_corners=True)[0]
 
 
-def smooth_noise(shape: tuple[int, int], knots: int, side: int, like: Tensor) -> Tensor:
-    """(*shape, side, side) Gaussian fields that vary over side / knots pixels."""
-    spread: Tensor = functional.interpolate(torch.eye(knots)[None, None], (side, knots), mode="bicubic")[
-        0, 0
-    ].to(like)
-    return spread @ torch.randn(*shape, knots, knots, device=like.device) @ spread.T
+class TeachingStack:
+    """All that a U-Net learns from one stack."""
+
+    def __init__(self, targets: Targets, network_pixel_mm: float, device: torch.device) -> None:
+        self.source = source = Source(targets.stack, network_pixel_mm, device, targets.trust)
+        self.footprints = footprints(source.shares.float().mean(0))
+        self.depth_bounds_mm = source.images.new_tensor(targets.depth_bounds_mm)
+        cavities = source.shares[:, 0].float().cpu().numpy()
+        self.cavity_radii_mm = np.sqrt(cavities.sum((1, 2)) * source.pixel_mm.prod() / np.pi)
+        centres = np.array([ndimage.center_of_mass(cavity + 1e-9) for cavity in cavities])
+        self.cavity_centres_mm = source.images.new_tensor(centres * source.pixel_mm - source.centre_mm)
+
+    def crop(self, index: int, offsets_mm: Tensor, rng: Generator) -> Tensor:
+        """3 slices, 3 label shares, the doubt and 2 footprints, at (row, column, 2) offsets from the heart's centre."""
+        source, radius_mm = self.source, self.cavity_radii_mm[index]
+        step = source.step * (2 if rng.random() < FAR_NEIGHBOURS_CHANCE else 1)
+        above, _, below = with_neighbours(index, step, len(source.images))
+        above = index if rng.random() < NONE_ABOVE_CHANCE else above
+        below = index if rng.random() < NONE_BELOW_CHANCE else below
+        if radius_mm > LEAST_BEATING_RADIUS_MM and rng.random() < OTHER_PHASE_CHANCE:
+            growth = math.exp(rng.uniform(-MOST_LOG_GROWTH, MOST_LOG_GROWTH))
+            offsets_mm = later_in_beat(offsets_mm, self.cavity_centres_mm[index], radius_mm, growth)
+        planes = [
+            source.images[[above, index, below]],
+            source.shares[index],
+            source.doubt[index],
+            self.footprints,
+        ]
+        crop = source.sample(torch.cat(planes), offsets_mm)
+        if index == 0 and rng.random() < 0.3:
+            # Else, in tight stacks, a slice with another picture above it would nearly always be ventricle.
+            moved_mm = offsets_mm * rng.uniform(0.9, 1.25) + offsets_mm.new_tensor(rng.normal(0, 4, 2))
+            crop[0] = source.sample(source.images[:1], moved_mm)[0]
+        return crop
 
 
 def random_poses(
@@ -118,42 +155,45 @@ def random_poses(
     return (grid + warp) @ matrices[:, None] + shift[:, None, None].to(like)
 
 
-def restyle(images: Tensor) -> Tensor:
-    """Give (n, 3, row, column) images another scanner's look."""
-    count, _, side, _ = images.shape
+def later_in_beat(offsets_mm: Tensor, centre_mm: Tensor, radius_mm: float, growth: float) -> Tensor:
+    """Offsets at which a slice looks as it would with its cavity's radius times `growth`.
 
-    def some(chance: float, high: float) -> Tensor:
-        return (torch.rand(count, 1, 1, 1) * high * (torch.rand(count, 1, 1, 1) < chance)).to(images)
-
-    images = images * (smooth_noise((count, 1), 4, side, images) * some(0.7, 0.45)).exp()
-    images = images / images.mean((2, 3), keepdim=True).clamp(min=1e-6)
-    images = (images + 1e-6) ** (some(0.8, 0.45) - some(0.8, 0.45)).exp()
-    clipped = images.clamp(max=1.8 + some(1, 2))  # As in images saved with 8 bits.
-    images = torch.where(some(0.15, 1) > 0, clipped, images)
-    taps = images.new_tensor([0.25, 0.5, 0.25])
-    blurred = functional.conv2d(images, torch.outer(taps, taps).expand(3, 1, 3, 3), padding=1, groups=3)
-    images = torch.lerp(images, blurred, some(0.4, 1.2) - some(0.2, 0.8))
-    return (images + torch.randn_like(images) * some(0.4, 0.12)).abs()
+    The muscle around the cavity keeps its area, so a wall thickens as it contracts. Only ED and ES are ever
+    labelled, and this makes the frames between them.
+    """
+    from_centre_mm, new_radius_mm = offsets_mm - centre_mm, radius_mm * growth
+    distance_mm = from_centre_mm.square().sum(-1, keepdim=True).sqrt().clamp(min=new_radius_mm)
+    fade = (-(((distance_mm - new_radius_mm) / BEAT_REACH_MM) ** 2)).exp()
+    scale = (1 + fade * (radius_mm**2 - new_radius_mm**2) / distance_mm.square()).sqrt()
+    return centre_mm + from_centre_mm * scale
 
 
-def random_batch(picks: list[tuple[Source, int]], views: Views, pixel_mm: float, rng: Generator) -> Batch:
-    """One view of each (source, slice)."""
-    like = picks[0][0].images
+def random_batch(
+    picks: list[tuple[TeachingStack, int]], views: Views, pixel_mm: float, rng: Generator
+) -> Batch:
+    """One view of each (stack, slice)."""
+    like = picks[0][0].source.images
     poses = random_poses(len(picks), int(rng.choice(views.sides)), pixel_mm, views.shift_mm, like)
     crops = torch.stack(
-        [source.crop(index, pose, rng) for (source, index), pose in zip(picks, poses, strict=True)]
+        [each.crop(index, pose, rng) for (each, index), pose in zip(picks, poses, strict=True)]
     )
-    for crop, (source, index), pose in zip(crops, picks, poses, strict=True):
-        if views.atrial_share and index == 0 and rng.random() < 0.5:
-            # Else a slice with another picture above it would nearly always be ventricle.
-            moved = pose * rng.uniform(0.9, 1.25) + pose.new_tensor(rng.normal(0, 4, 2))
-            crop[0] = source.sample(source.images[:1], moved)[0]
-    is_restyled = torch.rand(len(picks), 1, 1, 1, device=like.device) < views.restyled_share
-    images, shares = torch.where(is_restyled, restyle(crops[:, :3]), crops[:, :3]), crops[:, 3:]
+    images, shares, doubt, footprint = crops.split([3, len(Label) - 1, 1, len(VALVES)], 1)
+    images = images.contiguous()
+    for trio, (lv, _, rv) in zip(images, shares, strict=True):
+        spoil(trio, lv + rv, views.artefact_chance)
+    restyled = round(views.restyled_share * len(picks))
+    images[:restyled] = restyle(images[:restyled])
     images = standardise(images, (2, 3))
-    base_first = torch.rand(len(picks), device=like.device) >= 0.5 * views.either_way_up
-    images = torch.where(base_first[:, None, None, None], images, images.flip(1))
-    drawn = torch.stack([source.drawn[index] for source, index in picks])
+    if views.either_way_up:
+        images[::2] = images[::2].flip(1)
+    drawn = torch.stack([each.source.drawn[index] for each, index in picks])
     drawn[:, Label.BACKGROUND] = True
-    depth = like.new_tensor([(2 * index + 1) / len(source.images) - 1 for source, index in picks])
-    return Batch(images, torch.cat([1 - shares.sum(1, keepdim=True), shares], 1), drawn, depth)
+    return Batch(
+        images=images,
+        shares=torch.cat([1 - shares.sum(1, keepdim=True), shares], 1),
+        drawn=drawn,
+        trust=1 - doubt,
+        footprints=footprint,
+        depth_bounds_mm=torch.stack([each.depth_bounds_mm[index] for each, index in picks]),
+        place=like.new_tensor([(2 * index + 1) / len(each.source.images) - 1 for each, index in picks]),
+    )

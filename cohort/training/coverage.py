@@ -26,8 +26,9 @@ from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.metrics.indices import slice_areas_mm2
 from cohort.kernels.networks.runtime import Runner
 from cohort.kernels.networks.weights import Weights, prefixed
+from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.segmentation.locate import locate
-from cohort.kernels.segmentation.segment import Segmenter, segment
+from cohort.kernels.segmentation.segment import segment
 from cohort.kernels.values import Array
 from cohort.synthetic.cuts import cut, kept_slices
 from cohort.training.crossfit import Subject, cross_fitted

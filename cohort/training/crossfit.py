@@ -1,7 +1,7 @@
 """Segmenters for the training subjects that never saw them.
 
 The shipped segmenter knows those subjects by heart. Models that judge its masks must learn from masks
-with the faults that it makes on strangers, so each half of the subjects is segmented by a short
+with the faults that it makes on new patients, so each half of the subjects is segmented by a short
 training on the other half.
 """
 
@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cohort.kernels.networks.runtime import Runner, fastest_precision
-from cohort.kernels.segmentation.segment import Segmenter
+from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.values import Array, Cine, Label, LabelledStack
 from cohort.storage.errors import UsageError
-from cohort.training.recipes import ROUGH
+from cohort.training.recipes import TEACHER
+from cohort.training.targets import as_labelled, carried_past_valves
 from cohort.training.training_run import TrainingRun
 
 HALVES = 2
@@ -62,8 +63,9 @@ def cross_fitted(training: TrainingRun) -> list[tuple[Subject, Segmenter]]:
     subjects, segmenters = whole_subjects(training.stacks), []
     for half in range(HALVES):
         unseen = {subject.name for subject in subjects if subject.group % HALVES == half}
-        stacks = [stack for stack in training.stacks if stack.subject not in unseen]
-        trained = training.unet(f"half{half}", replace(ROUGH, steps=HALF_STEPS), stacks)
+        stacks = [stack for stack in training.stacks if stack.subject not in unseen and stack.drawn.all()]
+        targets = [carried_past_valves(as_labelled(stack)) for stack in stacks]
+        trained = training.unet(f"half{half}", replace(TEACHER, steps=HALF_STEPS), targets)
         network = Runner(trained.unet(), training.device, fastest_precision(training.device))
         segmenters.append(Segmenter(network, network))
     return [(subject, segmenters[subject.group % HALVES]) for subject in subjects]

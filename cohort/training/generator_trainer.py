@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from cohort.kernels.completion.generator import PIXEL_MM, SIDE, Discriminator, Generator, advance, hints_for
 from cohort.kernels.values import LabelledStack
-from cohort.training.augmentation import Source, random_poses, smooth_noise
+from cohort.training.artefacts import smooth_noise
+from cohort.training.augmentation import Source, random_poses
 from cohort.training.learner import Learner, Optimiser, reduced_precision
 
 STAGE_STEPS = (4000, 800, 800)

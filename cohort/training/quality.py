@@ -14,8 +14,9 @@ from cohort.kernels.networks.runtime import Runner
 from cohort.kernels.networks.weights import Weights, prefixed
 from cohort.kernels.quality.forest import Forest
 from cohort.kernels.quality.judge import quality_features
+from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.segmentation.locate import locate
-from cohort.kernels.segmentation.segment import Segmentation, Segmenter, segment
+from cohort.kernels.segmentation.segment import Segmentation, segment
 from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.values import Array, Cine, VisitError
 from cohort.synthetic.cuts import cut, kept_slices
@@ -39,7 +40,12 @@ def examples(
         found = segment(cine, locate(cine, networks[0]), networks[1])
         yield cine, found, subject.masks[kept], True
         if kept.stop is None:
-            yield cine, replace(found, masks=subject.masks), subject.masks, False
+            yield (
+                cine,
+                replace(Segmentation.of_masks(cine, subject.masks, found.turn), evidence=found.evidence),
+                subject.masks,
+                False,
+            )
             for damage in TRAINING_DAMAGE * ROUNDS:
                 with suppress(VisitError):
                     yield *damaged(damage, cine, found, networks, rng), subject.masks, False
@@ -51,7 +57,8 @@ def train_quality(training: TrainingRun) -> Weights:
     for subject, segmenter in pairs:
         for cine, found, labels, is_real in examples(subject, (locator, segmenter)):
             heart = Heart.of(cine, found.masks, Orientation((), False))
-            if (features := quality_features(heart, found.uncertainty, kit)) is not None:
+            assert found.evidence
+            if (features := quality_features(heart, found.evidence.uncertainty, kit)) is not None:
                 rows.append(
                     (features, mean_dice(found.masks, labels) >= FAILURE_DICE, is_real, subject.group)
                 )

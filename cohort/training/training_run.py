@@ -17,6 +17,7 @@ from cohort.pipeline.models import read_weights
 from cohort.storage.errors import UsageError
 from cohort.storage.files import replacing
 from cohort.training.learner import Learner
+from cohort.training.targets import Targets
 from cohort.training.unet_trainer import Recipe, Trainer
 
 CHECKPOINT_STEPS = 500
@@ -66,11 +67,14 @@ class TrainingRun:
         return Runner(self.trained("locator").unet(), self.device, "float32")
 
     def unet(
-        self, name: str, recipe: Recipe, stacks: Sequence[LabelledStack], start: Weights | None = None
+        self, name: str, recipe: Recipe, targets: Sequence[Targets], start: Weights | None = None
     ) -> Weights:
         recipe = replace(recipe, steps=self.steps or recipe.steps)
-        trainer = Trainer(recipe, stacks, self.device, start)
+        trainer = Trainer(recipe, targets, self.device, start)
         self.work_through(name, trainer)
         return Weights.of_unet(
-            trainer.network, tuple(sorted({*subjects_of(stacks), *(start.subjects if start else ())}))
+            trainer.network,
+            tuple(
+                sorted({*subjects_of([each.stack for each in targets]), *(start.subjects if start else ())})
+            ),
         )

@@ -1,22 +1,51 @@
 """`cohort train locator` and `cohort train segmenter`, from nothing or from `start`."""
 
+from dataclasses import replace
+
+import torch
+
+from cohort.kernels.networks.runtime import fastest_precision
 from cohort.kernels.networks.weights import Weights
-from cohort.training.recipes import FAST, FINE, LOCATOR, ROUGH, for_tuning
+from cohort.kernels.segmentation.labelling import Segmenter
+from cohort.storage.errors import UsageError
+from cohort.training.recipes import FAST, FINE, LOCATOR, TEACHER, for_tuning
+from cohort.training.self_training import with_teacher
+from cohort.training.targets import Targets, as_labelled, carried_past_valves
 from cohort.training.training_run import TrainingRun
 
 
 def train_locator(training: TrainingRun, start: Weights | None) -> Weights:
+    targets = [as_labelled(stack) for stack in training.stacks]
     if start:
-        return training.unet("locator-tuned", for_tuning(LOCATOR), training.stacks, start)
-    return training.unet("locator", LOCATOR, training.stacks)
+        return training.unet("locator-tuned", for_tuning(LOCATOR), targets, start)
+    return training.unet("locator", LOCATOR, targets)
 
 
 def train_segmenter(training: TrainingRun, start: Weights | None) -> Weights:
-    stacks = training.stacks
+    full = [carried_past_valves(as_labelled(stack)) for stack in training.stacks if stack.drawn.all()]
     if start:
-        fast = training.unet("fast-tuned", for_tuning(FAST), stacks, start.part("fast"))
-        fine = training.unet("fine-tuned", for_tuning(FINE), stacks, start.part("fine"))
-    else:
-        fast = training.unet("fast", FAST, stacks, training.unet("rough", ROUGH, stacks))
-        fine = training.unet("fine", FINE, stacks, fast)
-    return Weights.of_parts(fast=fast, fine=fine)
+        targets = full + partial_targets(training, start)
+        fast = training.unet("fast-tuned", for_tuning(FAST), targets, with_depths(start.part("fast")))
+        fine = training.unet("fine-tuned", for_tuning(FINE), targets, with_depths(start.part("fine")))
+        return Weights.of_parts(fast=fast, fine=fine)
+    if all(each.stack.subject.startswith("phantom") for each in full):
+        raise UsageError("no subject has all three structures drawn: add some, or use --fine-tune")
+    teacher = training.unet("teacher", TEACHER, full)
+    targets = full + partial_targets(training, Weights.of_parts(fast=teacher, fine=teacher))
+    fast = training.unet("fast", FAST, targets, teacher)
+    return Weights.of_parts(fast=fast, fine=training.unet("fine", FINE, targets, fast))
+
+
+def partial_targets(training: TrainingRun, teacher: Weights) -> list[Targets]:
+    segmenter = Segmenter.from_weights(teacher, training.device, fastest_precision(training.device))
+    partial = [stack for stack in training.stacks if not stack.drawn.all()]
+    return [carried_past_valves(targets) for targets in with_teacher(partial, segmenter)]
+
+
+def with_depths(network: Weights) -> Weights:
+    """With outputs for the depths below the valves, should it lack them."""
+    tensors = dict(network.tensors)
+    for name in ("head.weight", "head.bias"):
+        lacking = 4 * FAST.design.outputs - len(tensors[name])
+        tensors[name] = torch.cat([tensors[name], torch.zeros_like(tensors[name][:lacking])])
+    return replace(network, tensors=tensors)

@@ -34,11 +34,16 @@ class Completion:
 
 
 def complete(
-    heart: Heart, ends: Mapping[End, EndModel], cascade: Sequence[Generator], impute: bool = True
+    heart: Heart,
+    ends: Mapping[End, EndModel],
+    cascade: Sequence[Generator],
+    impute: bool = True,
+    base_is_whole: bool = False,
 ) -> Completion:
     # The apex is plain from its taper. The base is harder, and is helped by the ventricle's whole length.
     coverage: dict[End, Coverage] = {"apex": ends["apex"].coverage(heart.from_end("apex"), None)}
-    coverage["base"] = ends["base"].coverage(heart, coverage["apex"].missing * heart.spacing_mm)
+    beyond_mm = coverage["apex"].missing * heart.spacing_mm
+    coverage["base"] = Coverage(0, 0.0) if base_is_whole else ends["base"].coverage(heart, beyond_mm)
     added, doubts = {"base": 0, "apex": 0, "middle": 0}, []
     new: list[tuple[float, Array, Array]] = []
     errors = []
@@ -57,7 +62,12 @@ def complete(
             depths_mm = -reach_mm if end == "base" else heart.depth_mm[-1] + reach_mm
             new += zip(depths_mm, *extend(outward, end == "apex", areas_mm2, cascade), strict=True)
             errors.append(ends[end].likely_errors_ml(outward, count))
-    for depth_mm in np.setdiff1d(with_lost_slices(heart.depth_mm), heart.depth_mm) if impute else ():
+    lost_mm = np.setdiff1d(with_lost_slices(heart.depth_mm), heart.depth_mm)
+    if len(lost_mm) and not impute:
+        doubts.append(
+            Finding("incomplete stack", f"{len(lost_mm)} missing in the middle, and imputing is off")
+        )
+    for depth_mm in lost_mm if impute else ():
         before, share = divmod(np.interp(depth_mm, heart.depth_mm, np.arange(len(heart.depth_mm))), 1)
         new.append((depth_mm, *between(heart, int(before), float(share))))
         added["middle"] += 1
@@ -83,6 +93,7 @@ def merged(heart: Heart, new: Sequence[tuple[float, Array, Array]]) -> tuple[Hea
 
     areas_mm2 = join(heart.areas_mm2, slice_areas_mm2(np.stack(masks), heart.pixel_mm))
     stacks: dict[str, Any] = {"pixels": join(heart.pixels, pixels), "masks": join(heart.masks, masks)}
+    stacks["shares"] = join(heart.shares, np.ones((len(new), *heart.shares.shape[1:])))
     return replace(heart, areas_mm2=areas_mm2, depth_mm=depth_mm[order], **stacks), order >= len(
         heart.depth_mm
     )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.geometry.window import Sampler, Window, context_step
-from cohort.kernels.metrics.indices import slice_areas_mm2, volume_curves_ml
+from cohort.kernels.metrics.indices import choose_phases, slice_areas_mm2, volume_curves_ml
 from cohort.kernels.values import Array, Cine, Label, usual_gap_mm
 
 End = Literal["base", "apex"]
@@ -24,6 +24,9 @@ class Heart:
 
     areas_mm2: (slice, frame, label). centre_mm: the middle of both ventricles, as (row, column).
     to_patient: (4, 4) from (column, row, depth) in millimetres to RAS+.
+    shares: (slice, frame, label) how much each area counts for in the volumes.
+    valve_depths_mm: (frame, valve) of the mitral and tricuspid planes, on the scale of the base-first `depth_mm`.
+    chosen_phases: the frames of ED and ES, where the user has chosen them.
     """
 
     pixels: Array
@@ -33,13 +36,15 @@ class Heart:
     depth_mm: Array
     centre_mm: tuple[float, float]
     to_patient: Array
+    shares: Array
+    valve_depths_mm: Array | None = None
+    chosen_phases: tuple[int | None, int | None] = (None, None)
 
     @classmethod
-    def of(cls, cine: Cine, masks: Array, turn: Orientation) -> "Heart":
-        areas_mm2, depth_mm = slice_areas_mm2(masks, cine.pixel_mm), cine.slice_mm
-        if turn.reverses_slices:
-            areas_mm2, depth_mm = areas_mm2[::-1], depth_mm[-1] - depth_mm[::-1]
+    def of(cls, cine: Cine, masks: Array, turn: Orientation, areas_mm2: Array | None = None) -> "Heart":
+        """`masks` are laid out as the cine is, and every slice counts whole. Give their areas if they are known."""
         pixel_mm, turned = turn.pixel_mm(cine.pixel_mm), turn.view(masks)
+        areas_mm2 = slice_areas_mm2(turned, pixel_mm) if areas_mm2 is None else areas_mm2
         cells = np.argwhere(turned[:, areas_mm2.sum((0, 2)).argmax()].any(0))
         row_mm, column_mm = (cells.min(0) + cells.max(0)) / 2 * pixel_mm if len(cells) else (0.0, 0.0)
         return cls(
@@ -47,9 +52,10 @@ class Heart:
             turned,
             areas_mm2,
             pixel_mm,
-            depth_mm,
+            turn.depth_mm(cine),
             (row_mm, column_mm),
             turn.to_patient(cine),
+            np.ones(areas_mm2.shape),
         )
 
     @cached_property
@@ -59,7 +65,7 @@ class Heart:
     @cached_property
     def volumes_ml(self) -> Array:
         """(frame, label)."""
-        return volume_curves_ml(self.areas_mm2, self.depth_mm)
+        return volume_curves_ml(self.areas_mm2 * self.shares, self.depth_mm)
 
     @property
     def lv_curve(self) -> Array:
@@ -68,13 +74,13 @@ class Heart:
     @property
     def phases(self) -> list[int]:
         """The frames of ED and ES."""
-        return [int(self.lv_curve.argmax()), int(self.lv_curve.argmin())]
+        return list(choose_phases(self.lv_curve, *self.chosen_phases))
 
     def from_end(self, end: End) -> "Heart":
         """With that end's slice first."""
         if end == "base":
             return self
-        flipped = {name: getattr(self, name)[::-1] for name in ("pixels", "masks", "areas_mm2")}
+        flipped = {name: getattr(self, name)[::-1] for name in ("pixels", "masks", "areas_mm2", "shares")}
         return replace(self, depth_mm=self.depth_mm[-1] - self.depth_mm[::-1], **flipped)
 
     def outermost(

@@ -19,11 +19,11 @@ class Orientation:
     @classmethod
     def from_brightness(cls, pixels: Array) -> "Orientation":
         """Turn the centre of brightness into one octant. That follows the picture, not its layout."""
-        first = pixels[:, :1].astype(np.float64)
-        first -= first.min()
+        brightest = pixels.max(1, keepdims=True).astype(np.float64)
+        brightest -= brightest.min()
         moments = {}
         for axis in (SLICE, ROW, COLUMN):
-            profile = first.sum(tuple(other for other in range(4) if other != axis))
+            profile = brightest.sum(tuple(other for other in range(4) if other != axis))
             moments[axis] = profile @ (np.arange(len(profile)) - (len(profile) - 1) / 2)
         flipped = tuple(axis for axis, moment in moments.items() if moment < 0)
         return cls(flipped, transposed=bool(abs(moments[ROW]) > abs(moments[COLUMN])))
@@ -45,6 +45,10 @@ class Orientation:
 
     def pixel_mm(self, pixel_mm: tuple[float, float]) -> tuple[float, float]:
         return (pixel_mm[1], pixel_mm[0]) if self.transposed else pixel_mm
+
+    def depth_mm(self, cine: Cine) -> Array:
+        """(slice,) rising positions of the turned stack's slices, from its first."""
+        return np.asarray(cine.slice_mm[-1] - cine.slice_mm[::-1] if self.reverses_slices else cine.slice_mm)
 
     def to_patient(self, cine: Cine) -> Array:
         """(4, 4) from millimetres along the turned (column, row, slice) axes to the cine's RAS+ ones."""

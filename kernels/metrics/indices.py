@@ -1,11 +1,12 @@
 """Ventricular indices by Simpson's rule (Attar et al., Medical Image Analysis 2019, section 2.5)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cohort.kernels.values import Array, Cine, Label, VisitError, slabs_mm
 
 MYOCARDIUM_G_PER_ML = 1.05
-HARMONICS, LEAST_FRAMES_FOR_RATES = 6, 15
 
 
 def slice_areas_mm2(masks: Array, pixel_mm: tuple[float, float]) -> Array:
@@ -44,9 +45,16 @@ def indices_at(ed_and_es_ml: Array) -> dict[str, float | None]:
     return {name: or_none(value) for name, value in index_arrays(*ed_and_es_ml).items()}
 
 
-def global_indices(volumes_ml: Array, heart_rate_bpm: float | None) -> dict[str, float | None]:
-    """Indices by column name. The LV's largest and smallest frames are ED and ES for the RV too."""
-    ed, es = int(volumes_ml[:, Label.LV].argmax()), int(volumes_ml[:, Label.LV].argmin())
+def choose_phases(lv_curve: Array, ed: int | None = None, es: int | None = None) -> tuple[int, int]:
+    """ED and ES are the frames of largest and smallest LV, for the RV too, unless the user has chosen them."""
+    return int(lv_curve.argmax()) if ed is None else ed, int(lv_curve.argmin()) if es is None else es
+
+
+def global_indices(
+    volumes_ml: Array, heart_rate_bpm: float | None, phases: Sequence[int] = ()
+) -> dict[str, float | None]:
+    """The indices by name, from (frame, label) volumes. `phases` are the frames of ED and ES, if they are known."""
+    ed, es = choose_phases(volumes_ml[:, Label.LV], *phases)
     if volumes_ml[ed, Label.LV] == 0:
         raise VisitError("no heart in view", "no frame has a left ventricle")
     indices = indices_at(volumes_ml[[ed, es]]) | {
@@ -74,16 +82,3 @@ def index_intervals(whole_ml: Array, acquired_ml: Array, errors_ml: Array) -> li
         {name: or_none(widen(np.quantile(values, share), estimates[name])) for name, values in drawn.items()}
         for share, widen in ((0.025, np.minimum), (0.975, np.maximum))
     ]
-
-
-def peak_rates_ml_per_s(lv_ml: Array, heart_rate_bpm: float | None) -> tuple[float | None, float | None]:
-    """Of ejection and of filling, from the curve's first harmonics: the rest is mostly noise."""
-    if heart_rate_bpm is None or len(lv_ml) < LEAST_FRAMES_FOR_RATES:
-        return None, None
-    harmonics = np.fft.rfft(lv_ml, norm="forward")[: HARMONICS + 1]
-    slope = (
-        np.fft.irfft(2j * np.pi * np.arange(HARMONICS + 1) * harmonics, 200, norm="forward")
-        * heart_rate_bpm
-        / 60
-    )
-    return float(-slope.min()), float(slope.max())

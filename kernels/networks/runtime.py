@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from cohort.kernels.geometry.window import with_neighbours
 from cohort.kernels.networks.unet import Block, UNet
 
 CPU_BATCH = 10  # More images than this overflow a core's cache.
@@ -18,7 +17,7 @@ def fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return "bfloat16" if native else "float32"
 
 
@@ -44,10 +43,9 @@ class Runner:
             block.fold()
         self.network = network.to(device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def scores(self, images: Tensor, index: int, step: int) -> Tensor:
-        """(frame, output, row, column) scores for one slice of standardised (slice, frame, row, column)."""
-        trio = [images[i].to(self.dtype) for i in with_neighbours(index, step, len(images))]
-        trios = torch.stack(trio, -1).movedim(-1, 1)
+    def __call__(self, trios: Tensor) -> Tensor:
+        """(image, output, row, column) scores of standardised (image, 3 slices, row, column)."""
+        trios = trios.to(self.dtype, memory_format=torch.channels_last)
         while True:
             try:
                 return torch.cat([self.network(batch) for batch in trios.split(self.batch_size)])

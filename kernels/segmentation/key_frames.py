@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cohort.kernels.geometry.beat import extreme_frames
 from cohort.kernels.values import Array
 
 KEY_FRAMES = 16
@@ -15,38 +16,39 @@ MOST_SURPRISE = 0.6
 CORRECTION_REACH = 0.15  # Of the beat.
 
 
-def even_frames(frames: int) -> list[int]:
-    """The first, the last and others evenly between."""
-    return [round(frame) for frame in np.linspace(0, frames - 1, min(frames, KEY_FRAMES))]
+def even_frames(frames: int, first: int = 0) -> list[int]:
+    """Spread evenly round the beat, from `first` on."""
+    steps = np.linspace(0, frames, min(frames, KEY_FRAMES), endpoint=False)
+    return [(first + round(step)) % frames for step in steps]
 
 
-def key_frames(pixels: Array) -> list[int]:
-    """Of (slice, frame, row, column). All of them, if some image is far from what the even ones predict."""
-    keys = even_frames(frames := pixels.shape[1])
+def key_frames(pixels: Array, every_frame: bool = False) -> list[int]:
+    """Of (slice, frame, row, column). All of them, if some image is far from what the even ones predict.
+
+    They start from a frame that is chosen by its picture, so it doesn't matter which frame comes first.
+    """
+    frames, (first, _) = pixels.shape[1], extreme_frames(pixels)
+    keys, every = even_frames(frames, first), np.roll(np.arange(frames), -first).tolist()
+    if every_frame or len(keys) == frames:
+        return list(every)
     images = torch.from_numpy(pixels[:, :, ::3, ::3].astype(np.float32)).flatten(2)
     surprise = (between_keys(keys, frames) @ images[:, keys] - images).norm(dim=2).max()
-    movement = (images - images[:, :1]).norm(dim=2).max()
-    return keys if surprise <= MOST_SURPRISE * movement else list(range(frames))
+    movement = (images - images[:, first, None]).norm(dim=2).max()
+    return keys if surprise <= MOST_SURPRISE * movement else list(every)
 
 
 def between_keys(keys: list[int], frames: int) -> Tensor:
-    """(frame, key) weights of a cubic spline. Straight lines would blunt the peak ejection and filling rates.
+    """(frame, key) weights of a periodic cubic spline. Straight lines would blunt ES and the peak rates.
 
     SciPy's gives the same, but takes longer to import than a visit takes to segment.
     """
     if len(keys) == frames:
-        return torch.eye(frames)
-    phase = np.arange(frames)[:, None] / frames
-    basis = np.c_[phase ** np.arange(4), (phase - phase[keys[2:-2], 0]).clip(0) ** 3]
-    return torch.from_numpy(basis @ np.linalg.inv(basis[keys])).float()
-
-
-def steadied(scores: Tensor) -> Tensor:
-    """Each key frame's median with its neighbours. A wall's steady movement passes; a basal slice's flicker doesn't."""
-    if len(scores) == KEY_FRAMES:
-        before, now, after = scores[:-2], scores[1:-1], scores[2:]
-        scores[1:-1] = now.clamp(torch.minimum(before, after), torch.maximum(before, after))
-    return scores
+        return torch.eye(frames)[:, keys]
+    # A periodic cubic spline is a constant plus shifted copies of x²(1 - x)², whose weights sum to 0.
+    after = (np.arange(frames)[:, None] - keys) % frames / frames
+    basis = np.c_[(after * (1 - after)) ** 2, np.ones(frames)]
+    conditions = np.vstack([basis[keys], np.append(np.ones(len(keys)), 0)])
+    return torch.from_numpy(basis @ np.linalg.inv(conditions)[:, :-1]).float()
 
 
 def with_corrections(weights: Tensor, phases: list[int], share: float = 1.0) -> Tensor:

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from cohort.kernels.geometry.beat import extreme_frames
 from cohort.kernels.geometry.orientation import Orientation
-from cohort.kernels.geometry.window import Sampler, Window, context_step, standardise
+from cohort.kernels.geometry.window import Sampler, Window, context_step, standardise, with_neighbours
 from cohort.kernels.networks.runtime import Runner
 from cohort.kernels.networks.unet import Design
 from cohort.kernels.values import Array, Cine, Label, VisitError
@@ -16,7 +17,6 @@ from cohort.kernels.values import Array, Cine, Label, VisitError
 LEAST_HEART_ML = 30.0
 MARGIN_MM = 12.0
 LEAST_SIDE_MM = 144.0
-SYSTOLE_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,11 @@ def locate(cine: Cine, locator: Runner) -> Location:
     pixels, pixel_mm = orientation.view(cine.pixels), orientation.pixel_mm(cine.pixel_mm)
     window = window_over(np.zeros(2), (np.array(pixels.shape[2:]) - 1) * pixel_mm, locator.design)
     sample = Sampler(pixels.shape[2:], pixel_mm, window, locator.device)
-    probes = pixels[:, [0, round(SYSTOLE_SHARE * pixels.shape[1])]]
-    images = torch.stack([standardise(sample(frames), (0, 1, 2)) for frames in probes])
+    probes = pixels[:, list(extreme_frames(pixels))]
+    images = standardise(sample(probes), (1, 2, 3))
     step = context_step(cine.slice_spacing_mm)
-    scores = torch.stack([locator.scores(images, index, step) for index in range(len(images))]).float().cpu()
+    trios = images[torch.tensor([with_neighbours(index, step, len(images)) for index in range(len(images))])]
+    scores = locator(trios.transpose(1, 2).flatten(0, 1)).unflatten(0, images.shape[:2]).float().cpu()
 
     in_heart = (scores[:, :, : len(Label)].softmax(2)[:, :, Label.BACKGROUND] < 0.5).numpy()
     heart = largest_part(np.asarray(in_heart.any(1)))

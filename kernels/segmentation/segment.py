@@ -1,173 +1,131 @@
-"""Labelling both ventricles in every frame."""
+"""Labelling both ventricles in every frame: first their outlines, then where they end."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from cohort.kernels.geometry.window import (
-    Sampler,
-    Window,
-    context_step,
-    out_of_window,
-    standardise,
-    with_neighbours,
-)
-from cohort.kernels.networks.runtime import Runner
-from cohort.kernels.networks.weights import Weights
-from cohort.kernels.segmentation.key_frames import between_keys, key_frames, steadied, with_corrections
-from cohort.kernels.segmentation.locate import Location, largest_part
+from cohort.kernels.geometry.beat import frame_phases
+from cohort.kernels.geometry.heart import Heart
+from cohort.kernels.geometry.orientation import Orientation
+from cohort.kernels.geometry.window import Sampler
+from cohort.kernels.metrics.indices import slice_areas_mm2
+from cohort.kernels.segmentation.labelling import Crop, Effort, Labeller, Segmenter, label_crop
+from cohort.kernels.segmentation.locate import Location
+from cohort.kernels.segmentation.outlines import clean_up
+from cohort.kernels.segmentation.valves import ValvePlanes, counted_shares
 from cohort.kernels.values import Array, Cine, Label
-
-CLOSE_CALL = 1.5  # A difference of logits.
-Mirrors = tuple[tuple[int, ...], ...]
-AS_IT_IS: Mirrors = ((),)
-BOTH_WAYS_UP: Mirrors = ((), (2, 3))
-ALL_MIRRORS: Mirrors = ((), (2,), (3,), (2, 3))
-FINE_SHARE = 0.5
-PROBE_STRIDE = 4
-
-
-def best_labels(leads: Tensor) -> Tensor:
-    """Labels from (frame, 3, row, column) leads over the background. Five times as fast as argmax."""
-    lv, myocardium, rv = leads.unbind(1)
-    left = torch.maximum(lv, myocardium)
-    labels = torch.maximum((myocardium > lv).byte() + 1, (rv > left).byte() * 3)
-    return labels * (torch.maximum(left, rv) > 0)
 
 
 @dataclass(frozen=True)
-class Segmenter:
-    """`fast` sees the key frames. `fine`, on smaller pixels, sees ED and ES."""
+class Evidence:
+    """What the checks may want to know of how outlines came about. Slices are base first.
 
-    fast: Runner
-    fine: Runner
+    depths_mm, hesitation, uncertainty: as in `Labelling`.
+    cleaned_mm2: (slice, frame) the area that changed when the outlines were made whole.
+    """
 
-    @classmethod
-    def from_weights(cls, weights: Weights, device: torch.device, precision: str) -> "Segmenter":
-        return cls(*(Runner(weights.part(name).unet(), device, precision) for name in ("fast", "fine")))
-
-    @property
-    def about(self) -> dict[str, str]:
-        return self.fast.about
+    depths_mm: Array
+    hesitation: Array
+    cleaned_mm2: Array
+    uncertainty: Array
 
 
 @dataclass(frozen=True)
 class Segmentation:
-    """masks: uint8, shaped like the cine's pixels.
+    """outlines: (slice, frame, row, column) whole shapes, which go on past the valves. They lie in `box` of
+    the cine once `turn` has put its base first.
 
-    uncertainty: pixels where the network hesitates, at the heart's edge and at the LV cavity's, per heart pixel.
+    shares: (slice, frame, label), base first, how much of each outline is ventricle.
+    evidence: None where no network drew the outlines.
     """
 
-    masks: Array
-    uncertainty: Array
+    cine: Cine
+    turn: Orientation
+    box: tuple[slice, slice]
+    outlines: Array
+    planes: ValvePlanes
+    shares: Array
+    evidence: Evidence | None = None
+    ed_frame: int | None = None
+    es_frame: int | None = None
 
+    @classmethod
+    def of_masks(cls, cine: Cine, masks: Array, turn: Orientation) -> "Segmentation":
+        """Masks that are laid out as the cine is, and count as they stand."""
+        outlines = turn.view(masks)
+        areas_mm2 = slice_areas_mm2(outlines, cine.pixel_mm)
+        planes = ValvePlanes.of_masks(areas_mm2, turn.depth_mm(cine))
+        return cls(cine, turn, (slice(None), slice(None)), outlines, planes, np.ones(areas_mm2.shape))
 
-def hesitation(leads: Tensor) -> Tensor:
-    """Counts of close calls at the two edges, and of heart pixels."""
-    best = leads.amax(1)
-    inner = ((leads[:, 0] - leads[:, 1]).abs() < CLOSE_CALL) & (leads[:, :2].amax(1) > 0)
-    return torch.stack([(best.abs() < CLOSE_CALL).sum(), inner.sum(), (best > 0).sum()])
+    def ended_at(self, planes: ValvePlanes) -> "Segmentation":
+        return replace(self, planes=planes, shares=planes.shares(self.turn.depth_mm(self.cine)))
+
+    @cached_property
+    def outline_areas_mm2(self) -> Array:
+        return slice_areas_mm2(self.outlines, self.cine.pixel_mm)
+
+    @cached_property
+    def counted(self) -> Array:
+        """(slice, frame, label), base first: the volumes are the masks' sums with these weights."""
+        return counted_shares(self.outline_areas_mm2, self.shares)
+
+    @cached_property
+    def masks(self) -> Array:
+        """Laid out as the cine is: the outlines of slices that are mostly ventricle."""
+        masks = np.zeros(self.cine.pixels.shape, np.uint8)
+        inside = self.turn.view(masks)[:, :, *self.box]
+        inside[:] = self.outlines
+        for index, frame, label in np.argwhere((self.counted == 0) & (self.outline_areas_mm2 > 0)):
+            inside[index, frame][self.outlines[index, frame] == label] = Label.BACKGROUND
+        return masks
+
+    @cached_property
+    def heart(self) -> Heart:
+        heart = Heart.of(self.cine, self.masks, self.turn, self.outline_areas_mm2 * (self.counted > 0))
+        valves_mm, chosen = self.planes.depth_mm, (self.ed_frame, self.es_frame)
+        return replace(heart, shares=self.counted, valve_depths_mm=valves_mm, chosen_phases=chosen)
 
 
 @dataclass(frozen=True)
-class Crop:
-    """All that the network's side of the work needs: (slice, frame, row, column) pixels, base first."""
+class Request:
+    """How to segment. `label` may do its part on another machine. The user may have chosen ED or ES."""
 
-    pixels: Array
-    pixel_mm: tuple[float, float]
-    window: Window
-    step: int
-    thorough: bool
-
-
-Labeller = Callable[[Crop, Segmenter], tuple[Array, Array]]
-
-
-class Frames:
-    """Some frames of a crop, made ready for a network. Its scores are the mean over the views that `mirrors` give."""
-
-    def __init__(self, crop: Crop, network: Runner, frames: list[int], mirrors: Mirrors) -> None:
-        self.window = crop.window.regridded(network.design.pixel_mm, network.design.stride)
-        sample = Sampler(crop.pixels.shape[2:], crop.pixel_mm, self.window, network.device)
-        self.network, self.step, self.mirrors = network, crop.step, mirrors
-        self.images = torch.stack(
-            [standardise(sample(pixels[frames]), (1, 2)).to(network.dtype) for pixels in crop.pixels]
-        )
-
-    def leads(self, index: int, picks: slice | list[int] = slice(None)) -> Tensor:
-        """(frame, 3, row, column): how far each structure leads the background in one slice."""
-        trios = self.images[with_neighbours(index, self.step, len(self.images))][:, picks]
-        views = torch.cat([trios.flip(dims) for dims in self.mirrors], 1)
-        scores = self.network.scores(views, 1, 1).to(torch.float32, memory_format=torch.contiguous_format)
-        total = reduce(torch.add, map(torch.flip, scores.chunk(len(self.mirrors)), self.mirrors))
-        return (total[:, 1:] - total[:, :1]).div_(len(self.mirrors))
-
-    def leads_unless_empty(self, index: int) -> Tensor | None:
-        """A slice with no hint of a ventricle in frames all through the beat isn't worth the others."""
-        probed = self.leads(index, slice(None, None, PROBE_STRIDE))
-        count = self.images.shape[1]
-        if count > 2 * PROBE_STRIDE and probed.max() < -CLOSE_CALL:
-            return None
-        leads = probed.new_empty(count, *probed.shape[1:])
-        leads[::PROBE_STRIDE] = probed
-        if others := [frame for frame in range(count) if frame % PROBE_STRIDE]:
-            leads[others] = self.leads(index, others)
-        return steadied(leads)
-
-
-def likely_phases(leads: Iterable[Tensor], weights: Tensor) -> list[int]:
-    """The frames of largest and smallest LV, from each slice's leads in the key frames."""
-    cavity = torch.stack([(best_labels(some) == Label.LV.value).sum((1, 2)) for some in leads]).sum(0)
-    curve = weights @ cavity.to("cpu", torch.float32)
-    return sorted({int(curve.argmax()), int(curve.argmin())})
-
-
-@torch.inference_mode()
-def label_crop(crop: Crop, segmenter: Segmenter) -> tuple[Array, Array]:
-    """(frame, slice, row, column) labels of the pixels in the window, and the uncertainty.
-
-    Scores, not labels, go back to the scanner's grid. All of it runs on the segmenter's device.
-    """
-    (slices, frames, *shape), window = crop.pixels.shape, crop.window
-    keys, spans = key_frames(crop.pixels), window.covered(tuple(shape), crop.pixel_mm)
-    labels = np.zeros((frames, slices, *(span.stop - span.start for span in spans)), np.uint8)
-    at_keys = Frames(crop, segmenter.fast, keys, BOTH_WAYS_UP if crop.thorough else AS_IT_IS)
-    leads = {
-        index: some for index in range(slices) if (some := at_keys.leads_unless_empty(index)) is not None
-    }
-    if not leads:
-        return labels, np.zeros(2)
-    phases = likely_phases(leads.values(), weights := between_keys(keys, frames))
-    at_phases = Frames(crop, segmenter.fine, phases, ALL_MIRRORS if crop.thorough else BOTH_WAYS_UP)
-    weights, counts = with_corrections(weights, phases, FINE_SHARE).to(segmenter.fast.device), []
-    for index, fast in leads.items():
-        both = ((fast, at_keys.window), (at_phases.leads(index), at_phases.window))
-        on_grid = torch.cat([out_of_window(*each, spans, crop.pixel_mm) for each in both])
-        every_frame = torch.tensordot(weights, on_grid, 1)
-        labels[:, index] = best_labels(every_frame).cpu().numpy()
-        counts.append(hesitation(every_frame[phases]))
-    *close_calls, heart_pixels = torch.stack(counts).sum(0).tolist()
-    return labels, np.array(close_calls) / (heart_pixels + 1)
+    effort: Effort = field(default_factory=Effort)
+    label: Labeller = label_crop
+    ed_frame: int | None = None
+    es_frame: int | None = None
 
 
 def segment(
-    cine: Cine, location: Location, segmenter: Segmenter, thorough: bool = False, label: Labeller = label_crop
+    cine: Cine, location: Location, segmenter: Segmenter, request: Request | None = None
 ) -> Segmentation:
-    """`thorough` takes a wider crop, and more mirror images. `label` may do its part on another machine."""
-    turn, window = location.orientation, location.window(segmenter.fast.design, wide=thorough)
-    pixels, pixel_mm = turn.view(cine.pixels), turn.pixel_mm(cine.pixel_mm)
+    request, turn = request or Request(), location.orientation
+    window = location.window(segmenter.fast.design, wide=request.effort.thorough)
+    pixels, pixel_mm, slice_mm = turn.view(cine.pixels), turn.pixel_mm(cine.pixel_mm), turn.depth_mm(cine)
     rows, columns = Sampler(pixels.shape[2:], pixel_mm, window, torch.device("cpu")).spans
     row_mm, column_mm = np.subtract(
         window.centre_mm, np.multiply((rows.start, columns.start), pixel_mm)
     ).tolist()
     window = replace(window, centre_mm=(row_mm, column_mm))
-    crop = Crop(pixels[:, :, rows, columns], pixel_mm, window, context_step(cine.slice_spacing_mm), thorough)
-    labels, uncertainty = label(crop, segmenter)
-    masks = np.zeros(cine.pixels.shape, np.uint8)
-    inside = turn.view(masks)[:, :, rows, columns][:, :, *window.covered(crop.pixels.shape[2:], pixel_mm)]
-    inside[:] = np.stack([frame * largest_part(frame > 0) for frame in labels], 1)
-    return Segmentation(masks, uncertainty)
+    chosen = request.ed_frame, request.es_frame
+    crop = Crop(
+        pixels[:, :, rows, columns], pixel_mm, slice_mm, frame_phases(cine), window, request.effort, *chosen
+    )
+
+    seen = request.label(crop, segmenter)
+    outlines = np.require(seen.labels, requirements="W")
+    cleaned_mm2 = clean_up(outlines) * np.prod(pixel_mm)
+    row_span, column_span = (
+        slice(outer.start + inner.start, outer.start + inner.stop)
+        for outer, inner in zip((rows, columns), window.covered(crop.pixels.shape[2:], pixel_mm), strict=True)
+    )
+    planes, shares = seen.planes, seen.planes.shares(slice_mm)
+    if not segmenter.finds_valves:
+        planes, shares = (
+            ValvePlanes.of_masks(slice_areas_mm2(outlines, pixel_mm), slice_mm),
+            np.ones_like(shares),
+        )
+    evidence = Evidence(seen.depths_mm, seen.hesitation, cleaned_mm2, seen.uncertainty)
+    return Segmentation(cine, turn, (row_span, column_span), outlines, planes, shares, evidence, *chosen)

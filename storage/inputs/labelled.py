@@ -34,6 +34,11 @@ class Reference:
     frames: list[int]
     diagnosis: str | None = None
 
+    @property
+    def drawn(self) -> Array:
+        """(label,). A structure that no slice of any frame holds was not drawn, as when only the LV was."""
+        return np.array([(self.masks == label).any() for label in Label])
+
     def base_first(self) -> "Reference":
         """Turned so that the wider end of the ventricles comes first."""
         areas = np.trim_zeros(np.count_nonzero(self.masks, axis=(2, 3)).max(1))
@@ -49,7 +54,7 @@ class Reference:
 
     def stacks(self) -> Iterator[LabelledStack]:
         """A stack for each frame."""
-        turned, drawn = self.base_first(), np.ones((len(self.masks), len(Label)), bool)
+        turned, drawn = self.base_first(), np.tile(self.drawn, (len(self.masks), 1))
         for images, masks in zip(turned.cine.pixels.swapaxes(0, 1), turned.masks.swapaxes(0, 1), strict=True):
             yield LabelledStack(
                 images, masks, self.cine.pixel_mm, self.cine.slice_spacing_mm, drawn, self.subject
@@ -113,7 +118,7 @@ def training_stacks(data: Path) -> list[LabelledStack]:
 
 def is_held_out(subject: str) -> bool:
     """Subjects of the public sets whose number divides by 5, and Sunnybrook's whole studies."""
-    numbered = re.fullmatch(r"(?:patient|SC-.+-)(\d+)", subject)
+    numbered = re.fullmatch(r"(?:patient|bowl|SC-.+-)(\d+)", subject)
     return subject in SUNNYBROOK_STUDIES or (numbered is not None and int(numbered[1]) % 5 == 0)
 
 

@@ -126,6 +126,20 @@ SHAPE_INDICES = (
         RATE_ML_PER_S,
         "Steepest rise of the smoothed LV volume curve",
     ),
+    measure(
+        "lv_peak_early_filling_rate_ml_per_s",
+        "mL/s",
+        "Early peak filling rate",
+        RATE_ML_PER_S,
+        "The peak of filling in the first 60% of diastole. Null if there is none",
+    ),
+    measure(
+        "lv_peak_atrial_filling_rate_ml_per_s",
+        "mL/s",
+        "Atrial peak filling rate",
+        RATE_ML_PER_S,
+        "The peak in the rest of diastole. Null if the two peaks fuse, or the cine ends early",
+    ),
 )
 SHAPE_MODES = 10
 MESH = (

@@ -18,8 +18,9 @@ from scipy import ndimage
 
 import cohort
 from cohort.kernels.geometry.orientation import Orientation
+from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.segmentation.locate import Location
-from cohort.kernels.segmentation.segment import Segmenter, segment
+from cohort.kernels.segmentation.segment import segment
 from cohort.kernels.values import Cine, Label
 from cohort.pipeline.model_files import weights_path
 from cohort.pipeline.models import read_weights

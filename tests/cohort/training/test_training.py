@@ -13,7 +13,8 @@ from cohort.storage.inputs.pack import read_pack
 from cohort.synthetic.phantom import Phantom
 from cohort.training import training_run
 from cohort.training.augmentation import Batch
-from cohort.training.unet_trainer import Trainer, overlap_loss
+from cohort.training.losses import overlap_loss
+from cohort.training.unet_trainer import Trainer
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +58,8 @@ def test_fine_tuning_starts_from_the_shipped_segmenter(labelled, tmp_path):
     tuned = read_weights(cohort.train("segmenter", labelled, tmp_path, steps=2, fine_tune=True))
     shipped = read_weights(SHIPPED / "segmenter.safetensors")
     for name in ("fast.head.weight", "fine.head.weight"):
-        assert 0 < (tuned.tensors[name] - shipped.tensors[name]).abs().max() < 0.01
-    assert tuned.about == shipped.about and {"own", "patient001"} <= set(tuned.subjects)
+        assert 0 < (tuned.tensors[name][:16] - shipped.tensors[name]).abs().max() < 0.01
+    assert {"own", "patient001"} <= set(tuned.subjects)
 
 
 def test_an_undrawn_structure_is_not_punished():
@@ -68,7 +69,16 @@ def test_an_undrawn_structure_is_not_punished():
     says_rv[:, 3] = 30
     losses = [
         overlap_loss(
-            says_rv, Batch(shares, shares, torch.tensor([[True, True, True, drawn]]), torch.zeros(1))
+            says_rv,
+            Batch(
+                shares,
+                shares,
+                torch.tensor([[True, True, True, drawn]]),
+                torch.ones(1, 1, 4, 4),
+                None,
+                None,
+                None,
+            ),
         )
         for drawn in (False, True)
     ]

@@ -8,7 +8,7 @@ from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.geometry.window import Sampler, Window, context_step, out_of_window, standardise
 from cohort.kernels.networks.runtime import Runner
 from cohort.kernels.networks.unet import Design, UNet
-from cohort.kernels.segmentation.segment import best_labels
+from cohort.kernels.segmentation.labelling import best_labels
 from tests.storage.dicom.test_dicom import random_cine
 
 
@@ -73,7 +73,7 @@ def test_running_out_of_memory_halves_the_batch():
         return network(batch)
 
     runner = Runner(UNet(Design((4, 8), 4, 2.0)), torch.device("cpu"), "float32")
-    images, network = torch.randn(3, 9, 8, 8), runner.network
-    expected, runner.network = runner.scores(images, 1, 1), small_device
-    torch.testing.assert_close(runner.scores(images, 1, 1), expected)
+    images, network = torch.randn(9, 3, 8, 8), runner.network
+    expected, runner.network = runner(images), small_device
+    torch.testing.assert_close(runner(images), expected)
     assert runner.batch_size == 2

@@ -7,7 +7,6 @@ from cohort.kernels.metrics.indices import (
     global_indices,
     index_intervals,
     mask_volumes_ml,
-    peak_rates_ml_per_s,
 )
 from cohort.kernels.metrics.overlap import contour_distances_mm, dice
 from cohort.kernels.quality.plausibility import implausibilities
@@ -37,12 +36,6 @@ def test_a_slice_stands_for_half_of_each_gap_but_not_for_a_lost_slice():
     for slice_mm, depth_mm in (([0.0, 10, 22, 32], 42), ([0.0, 10, 30, 40], 40)):
         cine = Cine(masks, (2.0, 1.0), np.array(slice_mm), np.eye(4))
         assert mask_volumes_ml(masks, cine)[0, Label.LV] == pytest.approx(200 * depth_mm / 1000)
-
-
-def test_peak_rates_of_a_sine():
-    lv_ml = 100 + 40 * np.cos(2 * np.pi * np.arange(50) / 50)
-    assert peak_rates_ml_per_s(lv_ml, 90) == pytest.approx((40 * 2 * np.pi * 1.5,) * 2, rel=1e-3)
-    assert peak_rates_ml_per_s(lv_ml[::25], 90) == (None, None)
 
 
 def test_intervals_follow_the_errors_but_never_go_under_what_was_acquired():
@@ -88,4 +81,4 @@ def test_rules_catch_erased_masks(place, causes):
     cine, masks = Phantom.random(0).image(20)
     masks[place] = 0
     found = implausibilities(Heart.of(cine, masks, Orientation((), False)))
-    assert {reason.partition(":")[0] for reason in found} == causes
+    assert {finding.cause for finding in found} == causes
