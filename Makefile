@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/cohort demo -o demo
 
 test: lint types
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -14,9 +14,9 @@ torch.set_num_threads(1)  # As in the workers.
 
 @pytest.fixture(scope="session")
 def data():
-    """The real scans."""
+    """The real scans. In CI, a run without them would pass with accuracy unchecked."""
     if not os.environ.get("COHORT_DATA"):
-        pytest.skip("COHORT_DATA is not set")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("COHORT_DATA is not set")
     return Path(os.environ["COHORT_DATA"])
 
 

@@ -1,7 +1,8 @@
 """`cohort evaluate`: run the pipeline on labelled scans, and compare."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,21 @@ from cohort.api.run import run
 from cohort.evaluation.completion import completion_tables, write_cuts
 from cohort.evaluation.later_stages import mesh_table, quality_table
 from cohort.evaluation.parts import EVALUATION_PARTS
+from cohort.evaluation.repeatability import repeatability_table
 from cohort.evaluation.segmentation import by_diagnosis, by_level, compare, summarise
 from cohort.kernels.networks.runtime import one_thread
+from cohort.kernels.values import Scan, VisitError
 from cohort.pipeline.model_files import MODELS, weights_path
 from cohort.pipeline.models import load_models, read_weights
 from cohort.pipeline.settings import Settings
+from cohort.pipeline.steps import Steps
 from cohort.storage.errors import UsageError, check_choice
 from cohort.storage.files import PathLike
+from cohort.storage.inputs.discovery import discover
 from cohort.storage.inputs.labelled import labelled_folders, read_reference
 from cohort.storage.store.folder import Store
 
+MOST_REPEATED = 40
 TITLES = {
     "segmentation": "Segmentation: means over subjects, with 95% bootstrap intervals. A failed subject has Dice 0",
     "diagnoses": "By diagnosis",
@@ -32,6 +38,7 @@ TITLES = {
     "completed_indices": "Error of cut stacks: left as they are, last slice repeated, completed (tables 6 to 8)",
     "cut_statuses": "Statuses of those stacks",
     "cross_validation": "Coverage model, cross-validated on its training subjects against their labels",
+    "repeatability": "Change when a scan is saved otherwise (same) or as if taken again (like), in % or points",
     "mesh": "The mesh, sliced, against the labels",
     "quality": "Per cent flagged. A failure has a mean Dice under 0.8; the forest never saw these kinds of damage",
 }
@@ -57,12 +64,23 @@ class Evaluation:
         return "\n\n".join([f"{head}; {self.seen_in_training} seen in training are not counted.", *tables])
 
 
+def unseen_scans(data: Path, seen: set[str]) -> Iterator[Scan]:
+    """Labelled or not, but no more than enough."""
+    sources = [source for source in discover(data).sources if source.subject_id not in seen]
+    for source in sources[:: len(sources) // MOST_REPEATED + 1]:
+        with suppress(VisitError):
+            yield source.read()
+
+
 def evaluate(
     data: PathLike, *, parts: Sequence[str] = EVALUATION_PARTS, include_seen: bool = False, **options: Any
 ) -> Evaluation:
-    """Score `run`, with its `options`, on the labelled subjects under `data`. Segmentation is always scored.
+    """Score the pipeline on the labelled subjects that the weights never saw, which it knows by name.
 
-    Subjects are known as seen by name. `include_seen` scores their segmentation too, marked and outside the tables.
+    data: a folder that holds labelled scans at any depth. docs/training.md gives the layouts.
+    parts: which tables to make. Segmentation is always scored. Repeatability uses unlabelled scans too.
+    include_seen: score the segmentation of training subjects too, marked and outside the tables.
+    options: those of `run`, such as `models`, `device` and `workers`.
     """
     for part in parts:
         check_choice("part", part, EVALUATION_PARTS)
@@ -82,9 +100,11 @@ def evaluate(
     references = {name: read_reference(folder) for name, folder in chosen.items()}
     unseen = [reference for name, reference in references.items() if name not in seen]
 
+    fully_drawn = [reference for reference in unseen if reference.drawn.all()]
+
     with tempfile.TemporaryDirectory(prefix="cohort-") as scratch:
         (cut_folder := Path(scratch, "cuts")).mkdir()
-        cuts = write_cuts(unseen if "completion" in parts else [], cut_folder)
+        cuts = write_cuts(fully_drawn if "completion" in parts else [], cut_folder)
         run([*chosen.values(), cut_folder], out := Path(scratch, "out"), **options)
         indices, store = read_table(out), Store.open(out)
         rows = indices[indices["subject_id"].isin(chosen)].to_dict("records")
@@ -92,12 +112,17 @@ def evaluate(
         subjects.insert(1, "seen_in_training", subjects["subject_id"].isin(seen))
         counted = subjects[~subjects["seen_in_training"]]
         tables = {"segmentation": summarise(counted), "diagnoses": by_diagnosis(counted)}
-        tables["levels"] = by_level(unseen, counted, store)
+        tables["levels"] = by_level(fully_drawn, counted, store)
         if len(cuts):
             tables |= completion_tables(cuts, indices, store)
             tables["cross_validation"] = pd.DataFrame(weights["coverage"].about["figures"])
     with one_thread():
         for part, make_table in (("mesh", mesh_table), ("quality", quality_table)):
             if part in parts:
-                tables[part] = make_table(unseen, load_models(settings, settings.provenance()["method"]))
+                tables[part] = make_table(fully_drawn, load_models(settings, settings.provenance()["method"]))
+        if "repeatability" in parts:
+            steps = Steps(
+                load_models(settings, settings.provenance()["method"]), impute=options.get("impute", True)
+            )
+            tables["repeatability"] = repeatability_table(unseen_scans(Path(data), seen), steps)
     return Evaluation(subjects, tables, sum(folder.name in seen for folder in folders))

@@ -43,7 +43,11 @@ def read_stacks(data: Path) -> list[LabelledStack]:
 
 
 def pack(data: str | os.PathLike[str], file: str | os.PathLike[str]) -> Path:
-    """Write the training scans under `data` as one small file of cropped slices, for `train`."""
+    """Write the training scans as one small file of cropped slices, for `train`, and return its path.
+
+    data: a folder that holds labelled scans at any depth.
+    file: where to write. Its name ends in .npz.
+    """
     if Path(file).suffix != ".npz":
         raise UsageError(f"a pack's name ends in .npz, unlike {file}")
     write_pack(Path(file), read_stacks(Path(data)))
@@ -60,9 +64,15 @@ def train(
     device: str = "auto",
     progress: bool = True,
 ) -> Path:
-    """Train one of the models, and return the weights file written into `out`.
+    """Train one of the models, and return its weights file. Called again, it goes on from its checkpoint.
 
-    Called again with the same data and steps, an interrupted training goes on from its checkpoint.
+    model: which one; docs/training.md lists them.
+    data: a folder that holds labelled scans at any depth, or a file from `pack`.
+    out: the folder for the weights and the checkpoints.
+    steps: for each network. The default is as many as the shipped model had.
+    fine_tune: start from the shipped weights.
+    device: auto, cpu or cuda.
+    progress: show a progress bar.
     """
     check_choice("model", model, MODELS)
     if fine_tune and model not in UNETS:
@@ -75,7 +85,11 @@ def train(
         trained = UNETS[model](training, read_weights(weights_path(None, model)) if fine_tune else None)
     else:
         # Imported by name, so that the networks train where scikit-learn isn't installed.
-        trained = getattr(import_module(f"cohort.training.{model}"), f"train_{model}")(training)
+        try:
+            trainer = getattr(import_module(f"cohort.training.{model}"), f"train_{model}")
+        except ModuleNotFoundError as error:
+            raise UsageError(f"training the {model} model needs cohort's `train` extra ({error})") from error
+        trained = trainer(training)
     with replacing(weights := Path(out) / f"{model}.safetensors") as draft:
         draft.write_bytes(trained.to_bytes())
     return weights

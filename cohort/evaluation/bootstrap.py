@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from cohort.kernels.values import Array
 
@@ -14,12 +15,16 @@ COLUMNS = ["n", "mean", "lower", "upper"]
 
 def interval(rows: Array, statistic: Callable[[Array], Any]) -> tuple[float, ...]:
     """COLUMNS of a statistic of `rows`, one for each subject: the 95% percentile interval."""
-    picks = np.random.default_rng(0).integers(len(rows), size=(RESAMPLES, len(rows)))
-    return (
-        len(rows),
-        statistic(rows),
-        *np.nanquantile([statistic(rows[pick]) for pick in picks], [0.025, 0.975]),
+    if len(rows) < 2:
+        return len(rows), statistic(rows), np.nan, np.nan
+    resampled = stats.bootstrap(
+        (np.arange(len(rows)),),
+        lambda picks: statistic(rows[picks]),
+        n_resamples=RESAMPLES,
+        method="percentile",
+        rng=0,
     )
+    return len(rows), statistic(rows), *np.nanquantile(resampled.bootstrap_distribution, [0.025, 0.975])
 
 
 def bootstrap_means(samples: pd.DataFrame) -> pd.DataFrame:

@@ -5,4 +5,4 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     pass
 
-EVALUATION_PARTS = ("segmentation", "completion", "mesh", "quality")
+EVALUATION_PARTS = ("segmentation", "completion", "mesh", "quality", "repeatability")

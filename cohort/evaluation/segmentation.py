@@ -21,12 +21,12 @@ OVERLAP_MEASURES = ("dice", "mean_contour_distance_mm", "hausdorff_mm")
 
 
 def overlap_scores(masks: Array, reference: Reference) -> dict[str, float]:
-    """Each measure is the mean over the labelled frames."""
+    """Each measure is the mean over the labelled frames; NaN for a structure that was not drawn."""
     scores: dict[str, float] = {}
     for name, label in STRUCTURES.items():
         pairs = zip((masks == label).swapaxes(0, 1), (reference.masks == label).swapaxes(0, 1), strict=True)
         by_frame = [(dice(*pair), *contour_distances_mm(*pair, reference.cine.pixel_mm)) for pair in pairs]
-        means = pd.DataFrame(by_frame).mean()
+        means = pd.DataFrame(by_frame).mean() * (1 if reference.drawn[label] else np.nan)
         scores |= {f"{name}_{measure}": mean for measure, mean in zip(OVERLAP_MEASURES, means, strict=True)}
     return scores
 
@@ -42,7 +42,10 @@ def compare(row: dict[Any, Any], reference: Reference, store: Store) -> dict[str
     scores |= {"diagnosis": reference.diagnosis} | overlap_scores(masks, reference)
     truth = global_indices(mask_volumes_ml(reference.masks, reference.cine), None)
     for name in (column.name for column in GLOBAL_INDICES):
-        expected = truth[name] if len(reference.frames) > 1 and truth[name] is not None else np.nan
+        is_drawn = name != "lv_mass_g" or reference.drawn[Label.MYOCARDIUM]
+        expected = (
+            truth[name] if len(reference.frames) > 1 and truth[name] is not None and is_drawn else np.nan
+        )
         scores |= {name: row[name], f"{name}_reference": expected, f"{name}_error": row[name] - expected}
     return scores
 
