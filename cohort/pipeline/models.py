@@ -15,7 +15,7 @@ from cohort.kernels.networks.weights import Weights
 from cohort.kernels.quality.judge import Judge
 from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.shape.fit import ShapeKit
-from cohort.pipeline.devices import choose_device
+from cohort.pipeline.devices import choose_device, loading_onto
 from cohort.pipeline.model_files import MODELS, weights_path
 from cohort.pipeline.settings import Settings
 from cohort.storage.errors import UsageError
@@ -39,23 +39,24 @@ def read_weights(path: Path) -> Weights:
 
 
 @lru_cache(maxsize=2)
-def load_models(settings: Settings, method: str, worker_index: int = 0) -> Models:
+def load_models(settings: Settings, method: str, gpu_index: int = 0) -> Models:
     """`method` is what the client expects; a worker that would compute anything else refuses."""
     if settings.provenance()["method"] != method:
         raise UsageError("a worker has another release of cohort, or other weights, than this machine")
-    device = choose_device(settings.device, worker_index)
+    device = choose_device(settings.device, gpu_index)
     precision = fastest_precision(device) if settings.precision == "auto" else settings.precision
     weights = {model: read_weights(weights_path(settings.models, model)) for model in MODELS}
     try:
-        return Models(
-            # The small networks are cheap, and in float32 every machine decides alike.
-            locator=Runner(weights["locator"].unet(), device, "float32"),
-            segmenter=Segmenter.from_weights(weights["segmenter"], device, precision),
-            ends={end: EndModel.from_weights(weights["coverage"], end) for end in ENDS},
-            cascade=load_cascade(weights["imputer"], device),
-            shape=ShapeKit.from_weights(weights["shape"]),
-            judge=Judge.from_weights(weights["quality"]),
-        )
+        with loading_onto(device):
+            return Models(
+                # The small networks are cheap, and in float32 every machine decides alike.
+                locator=Runner(weights["locator"].unet(), device, "float32"),
+                segmenter=Segmenter.from_weights(weights["segmenter"], device, precision),
+                ends={end: EndModel.from_weights(weights["coverage"], end) for end in ENDS},
+                cascade=load_cascade(weights["imputer"], device),
+                shape=ShapeKit.from_weights(weights["shape"]),
+                judge=Judge.from_weights(weights["quality"]),
+            )
     except (KeyError, TypeError, RuntimeError) as error:
         folder = settings.models or "the installed package"
         raise UsageError(f"a file in {folder} is not the model that it is named for: {error}") from error

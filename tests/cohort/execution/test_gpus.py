@@ -15,6 +15,7 @@ from distributed import Client, LocalCluster
 from cohort.execution import gpus, local
 from cohort.execution.dispatch import Context, run_jobs
 from cohort.execution.jobs import plan_jobs
+from cohort.pipeline import models
 from cohort.pipeline.devices import choose_device
 from cohort.pipeline.settings import Settings
 from cohort.storage.errors import UsageError
@@ -67,6 +68,25 @@ def test_a_gpu_that_cannot_compute_is_left_out(fault, three_gpus, surveyed_here,
 def test_float32_is_not_tf32_and_the_chosen_gpu_becomes_the_current_one(three_gpus):
     assert [choose_device("auto", 2)] == three_gpus == [torch.device("cuda:2")]
     assert "tf32" not in (torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision)
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 MiB"), "GPU 1 has too little free"),
+        (torch.AcceleratorError("CUDA error: out of memory"), "GPU 1 has too little free"),
+        (torch.AcceleratorError(NO_KERNEL), "GPU 1 failed while loading"),
+        (RuntimeError("Error(s) in loading state_dict for UNet"), "not the model that it is named for"),
+    ],
+)
+def test_a_fault_of_the_gpu_is_not_blamed_on_the_weights(error, message, three_gpus, monkeypatch):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(torch.nn.Module, "to", fail)
+    settings = Settings(device="cuda", precision="float32")
+    with pytest.raises(UsageError, match=message):
+        models.load_models(settings, settings.provenance()["method"], 1)
 
 
 def test_a_users_workers_spread_over_the_gpus_and_a_lost_ones_is_taken_again(three_gpus, monkeypatch):
