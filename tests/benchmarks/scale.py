@@ -24,7 +24,7 @@ from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets, write_a
 from cohort.storage.store.folder import Store
 from cohort.storage.tables.columns import CURVES, INDICES, REGIONAL
 from cohort.synthetic.phantom import Phantom
-from tests.benchmarks.throughput import report
+from tests.figures import Figure, report
 
 
 def made_up(table, rows, rng):
@@ -52,7 +52,7 @@ def cheap_task(job, context):
 
 
 def measure(visits):
-    """Wall milliseconds a visit for the first run but its kernel, and seconds for an unchanged second."""
+    """Wall milliseconds a visit for the first run, with its kernel, and seconds for an unchanged second."""
     task = import_module(__spec__.name).cheap_task  # From __main__, each call would carry its code.
     with tempfile.TemporaryDirectory() as scratch, patch("cohort.execution.dispatch.measure_task", task):
         (folder := Path(scratch, "in")).mkdir()
@@ -71,22 +71,27 @@ def measure(visits):
         records = Store.open(Path(scratch, "out")).records()
         kernel_s = sum(sum(record.core_seconds.values()) for record in records) / allowed_workers()
     print(f"{visits:,} visits: {seconds[0]:.0f} s, of which {kernel_s:.0f} s reading DICOM and writing Zarr")
-    return 1000 * (seconds[0] - kernel_s) / visits, seconds[1]
+    return 1000 * seconds[0] / visits, seconds[1]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--visits", type=int, default=40_000)
-    visits = parser.parse_args().visits
-    (tenth_ms, _), (whole_ms, rerun_s) = measure(visits // 10), measure(visits)
+    parser.add_argument("--small", action="store_true", help="only the smaller size, a tenth of --visits")
+    options = parser.parse_args()
+    tenth, visits = options.visits // 10, options.visits
+    tenth_ms, rerun_s = measure(tenth)
+    figures = [Figure(f"Wall time with the kernel, ms a visit, at {tenth:,}", tenth_ms, "<=", 20)]
+    if not options.small:
+        whole_ms, rerun_s = measure(visits)
+        figures.append(Figure(f"Wall time with the kernel, ms a visit, at {visits:,}", whole_ms, "<=", 20))
+        figures.append(Figure("The larger over the smaller", whole_ms / tenth_ms, "<=", 1.1))
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    rows = [
-        (f"Scheduling and bookkeeping, ms a visit, at {visits // 10:,}", tenth_ms, "<=", 20),
-        (f"Scheduling and bookkeeping, ms a visit, at {visits:,}", whole_ms, "<=", 20),
-        ("Unchanged rerun, s", rerun_s, "<=", 30),
-        ("Client's peak memory, GB", peak_gb, "<=", 1),
+    figures += [
+        Figure("Unchanged rerun, s", rerun_s, "<=", 30),
+        Figure("Client's peak memory, GB", peak_gb, "<=", 1),
     ]
-    return 0 if report(rows) else 1
+    return 0 if report(figures) else 1
 
 
 if __name__ == "__main__":

@@ -14,10 +14,11 @@ import psutil
 
 import cohort
 from cohort.storage.dicom.biobank_writer import FIRST_ID
-from tests.benchmarks.throughput import report
+from tests.figures import Figure, report
 from tests.studies import phantom_slices, write_zip
 
 WORKER_LEAST_BYTES = 250e6
+KILL_CHANCE_A_SECOND = 0.25
 
 
 def harass(process, rng):
@@ -29,13 +30,14 @@ def harass(process, rng):
             workers = [
                 child
                 for child in process.children(recursive=True)
-                if child.memory_info().rss > WORKER_LEAST_BYTES
+                if child.ppid() != process.pid  # That would be the server that they are forked from.
+                and child.memory_info().rss > WORKER_LEAST_BYTES
             ]
             for worker in workers:
                 memory[worker.pid].append(worker.memory_info().rss / 1e9)
             if (
                 victims := [worker for worker in workers if worker.pid != next(iter(memory))]
-            ) and rng.random() < 0.1:
+            ) and rng.random() < KILL_CHANCE_A_SECOND:
                 rng.choice(victims).kill()
                 kills += 1
     return kills, next(iter(memory.values()))
@@ -44,6 +46,7 @@ def harass(process, rng):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--visits", type=int, default=500)
+    parser.add_argument("--small", dest="visits", action="store_const", const=250, help="250 visits")
     visits = parser.parse_args().visits
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "in")).mkdir()
@@ -57,24 +60,24 @@ def main():
         kills, memory_gb = harass(process, random.Random(0))
         table = cohort.read_table(out)
     quarter = len(memory_gb) // 4
-    rows = [
-        ("Workers killed", kills, ">=", 5),
-        (
+    figures = [
+        Figure("Workers killed", kills, ">=", 5),
+        Figure(
             "Visits lost or not ok",
             visits - table.loc[table["status"] == "ok", "subject_id"].nunique(),
             "<=",
             0,
         ),
-        ("Visits doubled", table["subject_id"].duplicated().sum(), "<=", 0),
-        ("Distinct volumes among copies of 5 phantoms", table["lv_edv_ml"].nunique(), "<=", 5),
-        (
+        Figure("Visits doubled", table["subject_id"].duplicated().sum(), "<=", 0),
+        Figure("Distinct volumes among copies of 5 phantoms", table["lv_edv_ml"].nunique(), "<=", 5),
+        Figure(
             "A worker's memory, last quarter over second",
             max(memory_gb[-quarter:]) / max(memory_gb[quarter : 2 * quarter]),
             "<=",
             1.1,
         ),
     ]
-    return 0 if report(rows) else 1
+    return 0 if report(figures) else 1
 
 
 if __name__ == "__main__":
