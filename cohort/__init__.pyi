@@ -1,5 +1,7 @@
 from .api.check_gpu import check_gpu as check_gpu
 from .api.compare import compare as compare
+from .api.correct import correct as correct
+from .api.correct import corrections as corrections
 from .api.dashboard import dashboard as dashboard
 from .api.demo import demo as demo
 from .api.dry_run import dry_run as dry_run
@@ -10,6 +12,7 @@ from .api.report import report as report
 from .api.results import open_visit as open_visit
 from .api.results import read_table as read_table
 from .api.results import status as status
+from .api.results import tracebacks as tracebacks
 from .api.run import ingest as ingest
 from .api.run import run as run
 from .api.train import pack as pack

@@ -12,6 +12,7 @@ from typing import cast
 from cohort.storage.errors import UsageError
 
 PathLike = str | os.PathLike[str]
+DRAFT = ".draft-"
 
 
 def location(given: PathLike) -> Path:
@@ -43,7 +44,7 @@ def replacing(path: Path) -> Iterator[Path]:
             upload(draft, path)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{uuid.uuid4().hex}{ending}")
+    draft = path.with_name(f"{DRAFT}{uuid.uuid4().hex}{ending}")
     try:
         yield draft
         draft.replace(path)
@@ -56,11 +57,64 @@ def upload(file: Path, target: Path) -> None:
     target.fs.put_file(str(file), target.path)  # type: ignore[attr-defined]
 
 
-def remove_tree(folder: Path) -> None:
-    if is_remote(folder):
-        folder.fs.rm(folder.path, recursive=True)  # type: ignore[attr-defined]
+def remove_file(path: Path) -> None:
+    """A file that is gone already is no error."""
+    if is_remote(path):
+        # Not `unlink` or `rm`: fsspec takes `[`, `*` and `?` in their paths for a pattern.
+        path.fs.rm_file(path.path)  # type: ignore[attr-defined]
     else:
+        path.unlink(missing_ok=True)
+
+
+def objects_under(folder: Path) -> list[str]:
+    """The relative names of all objects in a remote folder, at any depth."""
+    prefix = f"{folder.path.rstrip('/')}/"  # type: ignore[attr-defined]
+    folder.fs.invalidate_cache()  # type: ignore[attr-defined]
+    return [key.removeprefix(prefix) for key in folder.fs.find(prefix) if key.startswith(prefix)]  # type: ignore[attr-defined]
+
+
+def remove_tree(folder: Path) -> None:
+    """A folder that is gone already is no error."""
+    if is_remote(folder):
+        for name in objects_under(folder):
+            remove_file(folder / name)
+    elif folder.exists():
         shutil.rmtree(folder)
+
+
+def copy_tree(source: Path, target: Path) -> None:
+    """Either may be remote."""
+    if not is_remote(target):
+        target.mkdir(parents=True, exist_ok=True)
+    for path, is_folder in children(source):
+        if is_folder:
+            copy_tree(path, target / path.name)
+        else:
+            (target / path.name).write_bytes(path.read_bytes())
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename a file or folder, if it is still there. After an interruption, the same call finishes the job."""
+    if not source.exists():
+        return
+    if not is_remote(source):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.replace(target)
+        return
+    names = objects_under(source)
+    for old, new in [(source / name, target / name) for name in names] or [(source, target)]:
+        source.fs.cp_file(old.path, new.path)  # type: ignore[attr-defined]
+        remove_file(old)
+
+
+def names_in(folder: Path, ending: str) -> list[str]:
+    """What comes before `ending` in a folder's names, in order. Unlike `glob`, it takes the path literally."""
+    if not folder.exists():
+        return []
+    entries = [path.name for path, _ in children(folder)] if is_remote(folder) else os.listdir(folder)  # noqa: PTH208
+    return sorted(
+        name.removesuffix(ending) for name in entries if name.endswith(ending) and not name.startswith(DRAFT)
+    )
 
 
 def children(folder: Path) -> list[tuple[Path, bool]]:

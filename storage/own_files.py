@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cohort.storage.errors import UsageError
-from cohort.storage.files import is_remote, replacing
+from cohort.storage.files import is_remote, remove_file, replacing
 
 MANIFEST = ".cohort-files.jsonl"
 MOST_NAMED = 5
@@ -114,7 +114,7 @@ class OwnFiles:
         settled: dict[str, list[str]] = {}
         for name, digests in changes.items():
             if name not in contents:
-                (self.folder / name).unlink(missing_ok=True)
+                remove_file(self.folder / name)
                 settled[name] = []
                 continue
             with replacing(self.folder / name) as draft:
@@ -129,7 +129,7 @@ class OwnFiles:
 
     def adopt(self, names: Iterable[str]) -> None:
         """List files that are known by other means to be ours and unchanged."""
-        self.note({name: [sha256_of(self.folder / name)] for name in names})
+        self.note({name: [sha256_of(self.folder / name)] for name in names if name not in self.digests})
 
     def note(self, digests: Mapping[str, list[str]]) -> None:
         if not digests:

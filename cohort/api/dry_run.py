@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cohort.api.run import Inputs, excluded_ids
-from cohort.api.withdraw import with_aliases
+from cohort.api.run import Inputs, excluded_ids, last_run
+from cohort.api.withdraw import check_list
 from cohort.execution.jobs import plan_jobs
 from cohort.pipeline.settings import Settings
 from cohort.storage.files import PathLike, is_remote, location
 from cohort.storage.inputs.discovery import discover, skipped_lines
-from cohort.storage.store.folder import MARKER, Store
+from cohort.storage.store.folder import MARKER, Store, check_unused
+from cohort.storage.store.withdrawals import is_withdrawn, with_usual_names
 
 # Zarr's size over the input's, with room to spare. Folders hold their pixels uncompressed.
 ZARR_SHARE = {"archive": 1.2, "nifti": 1.3, "zarr": 1.0, "folder": 0.6, "loose files": 0.6}
@@ -53,11 +54,25 @@ def dry_run(
     exclude: PathLike | None = None,
     **settings: Any,
 ) -> DryRun:
-    """`settings` are those of `run` that decide results: models, precision, impute, masks and mask_labels."""
-    root, chosen = location(out), Settings.of(**settings)
-    found, store = discover(inputs, root), Store.open(root) if (root / MARKER).exists() else Store(root)
-    gone = with_aliases(store.withdrawn().union(excluded_ids(exclude)), (s.subject_id for s in found.sources))
-    sources, matched = [source for source in found.sources if source.subject_id not in gone], None
+    """Say what `run` would measure, and how much disk it would need. Nothing is written.
+
+    Args:
+        inputs: As for `run`.
+        out: The output folder, which need not exist.
+        covariates: A table of sex, age, height and weight, to count the visits that it matches.
+        exclude: A file of participant IDs to leave out.
+        settings: Those of `run` that decide results: models, precision, ed, impute, masks and mask_labels.
+    """
+    root = location(out)
+    chosen, found = Settings.of(**settings, last_run=last_run(out)), discover(inputs, root)
+    if (root / MARKER).exists():
+        store = Store.open(root)
+    else:
+        check_unused(root)
+        store = Store(root)
+    check_list(store, excluded := excluded_ids(exclude), (source.name for source in found.sources))
+    gone, matched = with_usual_names(store.withdrawn().union(excluded)), None
+    sources = [source for source in found.sources if not is_withdrawn(source.subject_id, source.visit, gone)]
     if covariates:
         from cohort.storage.covariates.people import count_matches, read_covariates
 
@@ -65,7 +80,7 @@ def dry_run(
     jobs = [
         job
         for job in plan_jobs(sources, store, chosen.provenance()["method"], chosen.masks)
-        if job.record.subject_id not in gone
+        if not is_withdrawn(*job.record.identity, gone)
     ]
     fresh = [(job.source, job.record) for job in jobs if job.source]
     faults = [(source.name, ": ".join(source.fault)) for source, _ in fresh if source.fault]

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
@@ -16,7 +16,7 @@ from cohort.execution.jobs import Job, plan_ingest, plan_jobs
 from cohort.pipeline.settings import Settings
 from cohort.storage.files import PathLike, is_remote, location
 from cohort.storage.inputs.discovery import discover
-from cohort.storage.store.folder import Store
+from cohort.storage.store.folder import MARKER, Store
 from cohort.storage.store.progress import reporting
 
 if TYPE_CHECKING:
@@ -44,6 +44,11 @@ def excluded_ids(exclude: PathLike | None) -> list[str]:
     return read_ids(Path(exclude))
 
 
+def last_run(out: PathLike) -> dict[str, Any]:
+    """Its provenance; nothing where `out` is new."""
+    return Store.open(out).about() if (location(out) / MARKER).exists() else {}
+
+
 def run(
     inputs: Inputs,
     out: PathLike,
@@ -55,7 +60,8 @@ def run(
     masks: PathLike | None = None,
     mask_labels: str | None = None,
     device: str = "auto",
-    precision: str = "auto",
+    precision: str | None = None,
+    ed: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     slurm_jobs: int | None = None,
@@ -74,11 +80,15 @@ def run(
         covariates: A table of sex, age, height and weight, for the reference ranges.
         exclude: A file of participant IDs, one a line, to remove from `out` and keep out of it.
         models: A folder of weights from `train`. A model that it lacks is taken from the package.
+            By default as in the last run on `out`; "shipped" goes back to the package's weights.
         impute: Whether to complete a stack that lacks its base or apex. If not, such a visit is flagged.
-        masks: A folder with `<visit>/seg_sa.nii.gz`, to measure instead of segmenting.
+        masks: A folder with `<visit>/seg_sa.nii.gz`, each of which becomes a correction of its visit.
         mask_labels: How those masks number their labels, such as "lv=1,myocardium=2,rv=3".
         device: "cpu", "cuda", or "auto" for CUDA where torch can use a GPU.
         precision: "float32", "bfloat16", or "auto" for bfloat16 where the hardware has it.
+            By default as in the last run on `out`, or else "auto".
+        ed: Which frame is end-diastole: that of the "largest" LV, or the "first".
+            By default as in the last run on `out`, or else "largest".
         workers: How many visits run side by side; by default as many as cores and memory allow.
             With `slurm_jobs`, how many in each job; by default 8.
         scheduler: The address of a running Dask scheduler, to use its workers.
@@ -92,7 +102,7 @@ def run(
         The counts for all of `out`, how many visits this call measured, and the inputs that it skipped.
     """
     compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s, worker_wait_s)
-    settings = Settings.of(models, device, precision, impute, masks, mask_labels)
+    settings = Settings.of(models, device, precision, impute, masks, mask_labels, ed, last_run(out))
     if covariates:
         from cohort.storage.covariates.people import read_covariates
 
@@ -104,7 +114,7 @@ def run(
     )
     store = Store.create(out) if inputs else Store.open(out)
     with store.locked():
-        remove_participants(store, excluded, (source.subject_id for source in found.sources))
+        removal = remove_participants(store, excluded, (source.name for source in found.sources))
         jobs = plan_jobs(found.sources, store, provenance["method"], settings.masks)
         if jobs and compute.is_local:
             start_fork_server(FOR_MEASURING)
@@ -119,9 +129,9 @@ def run(
         store.describe(provenance)
         counted = Tally()
         write_tables(store, map(counted.add, store.records()))
-        return Outcome(
-            counted, len(jobs), found.skipped, refresh(store, Path(covariates) if covariates else None)
-        )
+        messages = removal.messages + (settings.masks.notes(store.names()) if settings.masks else [])
+        messages += refresh(store, Path(covariates) if covariates else None)
+        return Outcome(counted, len(jobs), found.skipped, messages)
 
 
 def ingest(
@@ -155,14 +165,14 @@ def ingest(
     compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s, worker_wait_s)
     excluded, found, store = excluded_ids(exclude), discover(inputs, location(out)), Store.create(out)
     with store.locked():
-        remove_participants(store, excluded, (source.subject_id for source in found.sources))
+        removal = remove_participants(store, excluded, (source.name for source in found.sources))
         if jobs := plan_ingest(found.sources, store):
             if compute.is_local:
                 start_fork_server(FOR_INGEST)
             from cohort.execution.dispatch import ingest_task
 
             work(jobs, ingest_task, store, Settings(device="cpu"), compute, progress)
-        return Outcome(tally(store), len(jobs), found.skipped, [])
+        return Outcome(tally(store), len(jobs), found.skipped, removal.messages)
 
 
 def work(

@@ -1,45 +1,87 @@
 """`cohort withdraw`: removing participants for good."""
 
-import re
+import warnings
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from dataclasses import dataclass
 from pathlib import Path
 
+from cohort.storage.covariates.id_lists import read_ids, some
+from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike
+from cohort.storage.identity import identity_of
 from cohort.storage.store.folder import Store
-
-BIOBANK_FOLDER = re.compile(r"(?P<eid>\d{7})(_20\d{3})?_\d(_\d+)?")
-
-
-def with_aliases(subject_ids: set[str], names: Iterable[str]) -> set[str]:
-    """UK Biobank visits in folders, such as 9000001_2 or 9000001_20209_2_0, have the folder's name as their ID."""
-    matches = filter(None, map(BIOBANK_FOLDER.fullmatch, names))
-    return subject_ids | {match[0] for match in matches if match["eid"] in subject_ids}
+from cohort.storage.store.lookup import possible_ids
+from cohort.storage.store.withdrawals import Matching, held_names, remove_visits, with_usual_names
 
 
-def remove_participants(store: Store, subject_ids: Sequence[str], arriving: Iterable[str] = ()) -> int:
-    """Delete all that the locked store holds of everyone withdrawn so far; return how many visits went."""
+@dataclass(frozen=True)
+class Removal:
+    visits: int
+    messages: list[str]
+
+
+def check_list(store: Store, subject_ids: Sequence[str], arriving: Iterable[str] = ()) -> list[str]:
+    """What the user must know of a list of withdrawals. `arriving` are the IDs of visits not stored yet.
+
+    A misspelt ID would leave someone in who asked to go, so a list that seems to have one is refused.
+    """
+    if not subject_ids:
+        return []
+    known = {each for name in (*held_names(store), *arriving) for each in possible_ids(name)}
+    matching, messages = Matching.of(subject_ids, known, store.withdrawn()), []
+    pairs = {given: f"{given} (not {held})" for given, held in matching.lookalikes.items()}
+    if misspelt := [pairs[given] for given in matching.unmatched if given in pairs]:
+        raise UsageError(
+            f"nothing was withdrawn: the list has {some(misspelt)}. Write each ID as the visits have it,"
+            " with any leading zeros, or add the one in brackets if both are meant"
+        )
+    if pairs:
+        messages.append(f"Only the exact IDs are withdrawn: {some(list(pairs.values()))}")
+    if matching.unmatched:
+        messages.append(
+            f"{len(matching.unmatched):,} listed ID(s) match no visit, and are kept out of later runs: "
+            + some(matching.unmatched)
+        )
+    if single := [each for each in subject_ids if identity_of(each).visit is not None]:
+        messages.append(f"Each of these names one visit, and the person's other visits stay: {some(single)}")
+    return messages
+
+
+def remove_participants(store: Store, subject_ids: Sequence[str], arriving: Iterable[str] = ()) -> Removal:
+    """Delete all that the locked store holds of everyone withdrawn so far."""
+    messages = check_list(store, subject_ids, arriving)
     # Listed first, so that the next run finishes a removal that was interrupted.
-    withdrawn = store.withdraw(subject_ids)
+    withdrawn = store.withdraw(with_usual_names(subject_ids))
     if not withdrawn:
-        return 0
-    plain = (record.subject_id for record in store.records() if record.visit is None)
-    withdrawn = store.withdraw(with_aliases(withdrawn, chain(plain, arriving)))
+        return Removal(0, messages)
     from cohort.api.stored_ranges import forget, refresh
-    from cohort.storage.tables.from_records import drop_participants
+    from cohort.storage.tables.amend import drop_withdrawn
 
+    removed = remove_visits(store, withdrawn)
     forget(store, withdrawn)
-    removed = store.remove_visits(withdrawn)
     if removed or subject_ids:
-        drop_participants(store)
+        drop_withdrawn(store)
         refresh(store)
-    return removed
+    return Removal(removed, messages)
 
 
-def withdraw(out: PathLike, ids_file: PathLike) -> int:
-    """Remove these participants from `out`, and keep them out of later runs. Returns the visits removed."""
-    from cohort.storage.covariates.id_lists import read_ids
-
+def withdraw_listed(out: PathLike, ids_file: PathLike) -> Removal:
     store, subject_ids = Store.open(out), read_ids(Path(ids_file))
     with store.locked():
         return remove_participants(store, subject_ids)
+
+
+def withdraw(out: PathLike, ids_file: PathLike) -> int:
+    """Remove participants from `out`, and keep them out of later runs. IDs that match nobody give a warning.
+
+    Args:
+        out: The output folder of a run.
+        ids_file: A file of one ID a line. A visit's name, such as `9000001_2`, stands for that visit alone.
+
+    Returns:
+        How many visits were removed.
+    """
+    removal = withdraw_listed(out, ids_file)
+    for message in removal.messages:
+        warnings.warn(message, stacklevel=2)
+    return removal.visits

@@ -38,6 +38,7 @@ def run(dry_run: bool, **options: Any) -> int:
             "exclude",
             "models",
             "precision",
+            "ed",
             "impute",
             "masks",
             "mask_labels",
@@ -79,7 +80,7 @@ def add_commands(add: AddCommand) -> None:
     add_covariates(command)
     command.add_argument("--dry-run", action="store_true", help="say what would be done, and write nothing")
     command.add_argument(
-        "--masks", metavar="DIR", help="measure DIR/<visit>/seg_sa.nii.gz instead of segmenting"
+        "--masks", metavar="DIR", help="where DIR/<visit>/seg_sa.nii.gz exists, measure it and keep it"
     )
     command.add_argument("--mask-labels", metavar="ORDER", help="for --masks, such as lv=1,myocardium=2,rv=3")
     add_run_options(command)

@@ -1,10 +1,6 @@
 """Notes for the user, on standard error."""
 
 import sys
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    pass
 
 
 def tell(messages: list[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cohort.execution.compute import SCHEDULER_WAIT_S, VISIT_TIMEOUT_S
-from cohort.pipeline.settings import DEVICES, PRECISIONS
+from cohort.pipeline.settings import DEVICES, ED_RULES, PRECISIONS
 
 AddCommand = Callable[[Callable[..., int], str], argparse.ArgumentParser]
 
@@ -61,12 +61,22 @@ def add_output(command: argparse.ArgumentParser) -> None:
 
 def add_run_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("--models", type=Path, metavar="DIR", help="weights to use instead of the shipped ones")
+    add(
+        "--models",
+        type=Path,
+        metavar="DIR",
+        help="your own weights, or `shipped`; default: as in OUT's last run",
+    )
     add(
         "--no-impute", dest="impute", action="store_false", help="flag incomplete stacks; don't complete them"
     )
     add_device(command)
-    add("--precision", choices=PRECISIONS, default="auto", help="default: bfloat16 where the hardware has it")
+    add("--precision", choices=PRECISIONS, help="default: as in OUT's last run, or else auto")
+    add(
+        "--ed",
+        choices=ED_RULES,
+        help="ED is the frame of largest LV (at first the default), or the first frame",
+    )
     add_cluster(command)
 
 

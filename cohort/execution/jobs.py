@@ -1,13 +1,17 @@
-"""Deciding which visits a run must measure."""
+"""Deciding which visits a run must measure, and where their scans come from."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from cohort.storage.files import location
-from cohort.storage.inputs.given_masks import GivenMasks
+from cohort.storage.files import location, names_in
+from cohort.storage.inputs.given_masks import GivenMask, GivenMasks
 from cohort.storage.inputs.sources import NO_SHORT_AXIS, NOT_INGESTED, Source
+from cohort.storage.own_files import is_exported
+from cohort.storage.store.corrections import History, read_history
 from cohort.storage.store.folder import Store
+from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
+from cohort.storage.store.withdrawals import is_withdrawn
 
 
 @dataclass(frozen=True)
@@ -15,75 +19,119 @@ class Job:
     """`record` is the visit's, still empty. Without a source, the scans come from the visit's Zarr.
 
     stored_from: where the visit's stored scans came from, if that is another place than the source.
+    keeps_views: whether the stored long-axis views stay, because the source has none.
+    given_mask: a file of `run --masks` that has yet to become a correction of the visit.
     """
 
     record: Record
     source: Source | None
     stored_from: str | None = None
+    keeps_views: bool = False
+    given_mask: GivenMask | None = None
 
 
-def job_for(source: Source, earlier: Record | None, method: str) -> Job:
-    if not earlier or not earlier.stored:
-        return Job(Record(source.subject_id, source.visit, source.origin(), method), source)
-    if source.fault and source.fault[0] in (NO_SHORT_AXIS, NOT_INGESTED):
-        short_axis = location(earlier.origin.location)
-        if source.layout != "archive" or not short_axis.is_file():
-            return from_zarr(earlier, method)
-        source = replace(source, paths=(short_axis,), long_axes=source.paths, fault=None)
-    origin = source.origin()
-    elsewhere = earlier.origin.location if earlier.origin.location != origin.location else None
-    job = Job(Record(source.subject_id, source.visit, origin, method), source, elsewhere)
-    has_more = earlier.origin.long_axis_fingerprint and not origin.long_axis_fingerprint
-    use_stored = is_unchanged(job, earlier) and (earlier.status == "ingested" or has_more)
-    return from_zarr(earlier, method) if use_stored else job
+def from_input(source: Source, method: str) -> Job:
+    return Job(Record(source.subject_id, source.visit, source.origin(), method), source)
 
 
 def from_zarr(earlier: Record, method: str) -> Job:
     return Job(Record(earlier.subject_id, earlier.visit, earlier.origin, method, stored=True), None)
 
 
-def is_unchanged(job: Job, earlier: Record) -> bool:
-    """Long-axis views that aren't given again are no change."""
+def is_same_input(new: Origin, old: Origin) -> bool:
+    """Long-axis views that aren't given again are no change. An input that can't be listed is never the same."""
+    has_same_stack = bool(new.fingerprint) and new.fingerprint == old.fingerprint
+    has_new_views = new.long_axis_fingerprint not in ("", old.long_axis_fingerprint)
+    return has_same_stack and not has_new_views
+
+
+def lacks_short_axis(source: Source) -> bool:
+    return not source.paths or (source.fault is not None and source.fault[0] in (NO_SHORT_AXIS, NOT_INGESTED))
+
+
+def job_for(source: Source, earlier: Record | None, method: str) -> Job:
+    """Stored scans are never replaced by less than they hold."""
+    if not earlier or not earlier.stored:
+        return from_input(source, method)
+
+    has_moved = source.location != earlier.origin.location
+    if has_moved and source.layout == "nifti" and is_exported(location(source.location)):
+        return from_zarr(earlier, method)  # Our own export, which lacks the headers' facts.
+
+    if lacks_short_axis(source) and earlier.origin.has_short_axis:
+        stack = location(earlier.origin.location)
+        if source.layout != "archive" or not stack.is_file():
+            return from_zarr(earlier, method)
+        # Long-axis views that arrive later join the archive that the stack came from.
+        source = replace(source, paths=(stack,), long_axes=source.long_axes or source.paths, fault=None)
+        has_moved = False
+
+    job = from_input(source, method)
     new, old = job.record.origin, earlier.origin
-    return new.fingerprint == old.fingerprint != "" and new.long_axis_fingerprint in (
-        "",
-        old.long_axis_fingerprint,
-    )
+    lacks_stored_views = bool(old.long_axis_fingerprint) and not new.long_axis_fingerprint
+    if is_same_input(new, old) and (earlier.status == "ingested" or lacks_stored_views):
+        return from_zarr(earlier, method)
+    if lacks_stored_views:
+        origin = replace(new, long_axis_fingerprint=old.long_axis_fingerprint)
+        job = replace(job, record=replace(job.record, origin=origin), keeps_views=True)
+    return replace(job, stored_from=old.location) if has_moved else job
 
 
 def candidates(sources: Sequence[Source], store: Store, method: str) -> Iterator[tuple[Job, Record | None]]:
-    """A job for each visit given or stored, with what is known of it."""
+    """A job for each visit given or stored, with its earlier record."""
     withdrawn = store.withdrawn()
-    waiting = {source.name: source for source in sources if source.subject_id not in withdrawn}
+    waiting = {
+        each.name: each for each in sources if not is_withdrawn(each.subject_id, each.visit, withdrawn)
+    }
     for record in store.records():
         if source := waiting.pop(record.name, None):
             yield job_for(source, record, method), record
         elif record.stored:
             yield from_zarr(record, method), record
-    yield from ((job_for(source, None, method), None) for source in waiting.values())
+    yield from ((from_input(source, method), None) for source in waiting.values())
+
+
+def is_done(job: Job, earlier: Record | None, history: History) -> bool:
+    """Whether measuring again would give the earlier record."""
+    return (
+        earlier is not None
+        and not earlier.retry
+        and is_same_input(job.record.origin, earlier.origin)
+        and earlier.method == job.record.method
+        and earlier.correction == history.id
+        and job.given_mask is None
+    )
+
+
+def new_mask(given: GivenMask | None, earlier: Record | None, history: History) -> GivenMask | None:
+    """The visit's file of `run --masks`, unless it was taken in before or is only our own mask, exported."""
+    if given is None or (history.in_force and given.fingerprint in history.in_force.given_files):
+        return None
+    return None if earlier and earlier.has_values and given.is_untouched_export() else given
 
 
 def plan_jobs(
     sources: Sequence[Source], store: Store, method: str, masks: GivenMasks | None = None
 ) -> list[Job]:
-    """New and changed visits, and those of earlier runs that other models or settings measured."""
-    jobs = []
+    """New and changed visits, and those that other models, settings or corrections measured."""
+    jobs, corrected = [], set(names_in(store.corrections, ""))
+    given_masks = masks.by_visit() if masks else {}
     for job, earlier in candidates(sources, store, method):
-        given = masks.fingerprint(job.record.name) if masks else ""
-        is_same = (
-            earlier
-            and is_unchanged(job, earlier)
-            and (earlier.method, earlier.masks_fingerprint) == (method, given)
-        )
-        if not earlier or not is_same or earlier.retry:
-            jobs.append(replace(job, record=replace(job.record, masks_fingerprint=given)))
+        name = job.record.name
+        history = read_history(store, name) if name in corrected else History()
+        job = replace(job, given_mask=new_mask(given_masks.get(name), earlier, history))
+        if not is_done(job, earlier, history):
+            jobs.append(job)
     return jobs
+
+
+def is_ingested(job: Job, earlier: Record | None) -> bool:
+    """Whether the store holds these scans, or knows that they can never be read."""
+    if earlier is None or not is_same_input(job.record.origin, earlier.origin):
+        return False
+    return earlier.stored or not earlier.retry
 
 
 def plan_ingest(sources: Sequence[Source], store: Store) -> list[Job]:
     """Visits whose scans the store lacks, or holds as they were before their input changed."""
-    return [
-        job
-        for job, earlier in candidates(sources, store, method="")
-        if not earlier or not is_unchanged(job, earlier) or (earlier.retry and not earlier.stored)
-    ]
+    return [job for job, earlier in candidates(sources, store, method="") if not is_ingested(job, earlier)]

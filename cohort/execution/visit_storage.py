@@ -24,17 +24,28 @@ def fetch(job: Job, store: Store) -> Scan:
     if not job.source:
         return StoredVisit(path).scan()
     scan = job.source.read()
-    if (
-        job.stored_from
-        and path.exists()
-        and not np.array_equal(StoredVisit(path).array("image"), scan.short_axis.pixels)
-    ):
+    if not ((job.stored_from or job.keeps_views) and path.exists()):
+        return scan
+    stored = StoredVisit(path)
+    if job.stored_from and is_another_scan(scan, stored):
         raise VisitError(
             CONTESTED,
             f"{job.source.location} isn't the scan stored from {job.stored_from}; "
             f"rename it, or delete {path} to replace that",
         )
+    if job.keeps_views and not scan.long_axes:
+        return replace(scan, long_axes=stored.long_axes())
     return scan
+
+
+def is_another_scan(scan: Scan, stored: StoredVisit) -> bool:
+    """A stack that joins stored long-axis views has nothing to be compared with."""
+    if scan.short_axis is not None:
+        return stored.has_short_axis and not np.array_equal(stored.array("image"), scan.short_axis.pixels)
+    given = [view.pixels for view in scan.long_axes]
+    return not stored.has_short_axis and not all(
+        any(np.array_equal(view.pixels, pixels) for pixels in given) for view in stored.long_axes()
+    )
 
 
 def keep(

@@ -10,13 +10,15 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
 from cohort.storage.errors import UsageError
 from cohort.storage.files import replacing
 from cohort.storage.own_files import OwnFiles
 from cohort.storage.store.folder import Store
-from cohort.storage.tables.columns import TABLES
+from cohort.storage.store.lookup import possible_ids
+from cohort.storage.tables.amend import visit_names
+from cohort.storage.tables.columns import INDICES, TABLES
+from cohort.storage.tables.parquet import read_arrow
 from cohort.storage.tables.range_columns import RANGE_TABLES
 
 
@@ -48,14 +50,29 @@ def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) 
         stream_csv(batches, schema, file)
 
 
-def export_csv(store: Store, folder: Path) -> None:
+def rows_of(table: pa.Table, visits: list[str] | None) -> pa.Table:
+    """The rows of these visits, where the table has rows for visits or people. None stands for everyone."""
+    if visits is None or "subject_id" not in table.schema.names:
+        return table
+    if "visit" in table.schema.names:
+        return table.filter(pc.is_in(visit_names(table), pa.array(visits, pa.string())))
+    subject_ids = {each for name in visits for each in possible_ids(name)}
+    return table.filter(pc.is_in(table["subject_id"], pa.array(subject_ids, pa.string())))
+
+
+def count_with_values(store: Store, visits: list[str] | None) -> int:
+    table = rows_of(read_arrow(store.table_path(INDICES.name), ["subject_id", "visit", "status"]), visits)
+    return sum(status in ("ok", "flagged") for status in table["status"].to_pylist())
+
+
+def export_csv(store: Store, folder: Path, visits: list[str] | None = None) -> None:
     names = [name for name in (*TABLES, *RANGE_TABLES) if store.table_path(name).exists()]
     if not names:
         raise UsageError(f"{store.root} has no tables yet: they are written when `cohort run` finishes")
     with tempfile.TemporaryDirectory(prefix="cohort-") as scratch:
         drafts = {name: Path(scratch, f"{name}.csv") for name in names}
         for name, draft in drafts.items():
-            with store.table_path(name).open("rb") as table, draft.open("wb") as file:
-                source = pq.ParquetFile(table)
-                stream_csv(source.iter_batches(), source.schema_arrow, file)
+            table = rows_of(read_arrow(store.table_path(name)), visits)
+            with draft.open("wb") as file:
+                stream_csv(table.to_batches(), table.schema, file)
         OwnFiles(folder).write({draft.name: draft for draft in drafts.values()})

@@ -2,13 +2,11 @@
 
 import base64
 from collections.abc import Mapping
-from pathlib import Path
-from xml.etree.ElementTree import Element, ElementTree, SubElement
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 
 from cohort.kernels.values import Array
-from cohort.storage.files import replacing
 
 TYPES = {"f": ("Float32", "<f4"), "i": ("Int32", "<i4")}
 
@@ -21,17 +19,11 @@ def add_array(parent: Element, name: str, values: Array) -> None:
     element.text = base64.b64encode(len(data).to_bytes(4, "little") + data).decode()
 
 
-def write_xml(path: Path, root: Element) -> None:
-    with replacing(path) as draft:
-        ElementTree(root).write(draft, xml_declaration=True)
-
-
-def write_series(
-    folder: Path, points: Array, triangles: Array, labels: Mapping[str, Array], times: Array
-) -> None:
-    """Write (frame, point, 3) as `heart.pvd` and a .vtp for each frame, in place of any earlier series."""
-    for earlier in folder.glob("heart_[0-9][0-9][0-9].vtp"):
-        earlier.unlink()
+def series_files(
+    points: Array, triangles: Array, labels: Mapping[str, Array], times: Array
+) -> dict[str, bytes]:
+    """(frame, point, 3) as a .vtp for each frame and `heart.pvd`, by name."""
+    files = {}
     series = Element("VTKFile", type="Collection", version="0.1")
     collection = SubElement(series, "Collection")
     for frame, (vertices, time) in enumerate(zip(points, times, strict=True)):
@@ -44,6 +36,7 @@ def write_series(
         add_array(SubElement(piece, "Points"), "points", vertices)
         add_array(polygons := SubElement(piece, "Polys"), "connectivity", triangles.ravel())
         add_array(polygons, "offsets", 3 * np.arange(1, len(triangles) + 1))
-        write_xml(folder / (name := f"heart_{frame:03}.vtp"), root)
+        name = f"heart_{frame:03}.vtp"
+        files[name] = tostring(root, xml_declaration=True)
         SubElement(collection, "DataSet", timestep=f"{time:g}", file=name)
-    write_xml(folder / "heart.pvd", series)
+    return files | {"heart.pvd": tostring(series, xml_declaration=True)}

@@ -1,16 +1,32 @@
 """Masks from another tool, to be measured in place of ours."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from cohort.kernels.values import Array, Cine, Label, VisitError
+from cohort.kernels.values import Label
+from cohort.storage.covariates.id_lists import some
 from cohort.storage.errors import UsageError
+from cohort.storage.files import children
+from cohort.storage.identity import as_text, identity_of, visit_name
+from cohort.storage.own_files import OwnFiles
 
 NAMES = {"lv": Label.LV, "myocardium": Label.MYOCARDIUM, "rv": Label.RV}
 EXAMPLE = "lv=1,myocardium=2,rv=3"
+FILE_NAMES = ("seg_sa.nii.gz", "seg_sa.nii")
+
+
+@dataclass(frozen=True)
+class GivenMask:
+    """One visit's file. The fingerprint changes with its size, its time and what its numbers mean."""
+
+    path: Path
+    numbers: tuple[int, ...]
+    fingerprint: str
+
+    def is_untouched_export(self) -> bool:
+        return self.numbers == tuple(NAMES.values()) and OwnFiles(self.path.parent).is_ours(self.path.name)
 
 
 @dataclass(frozen=True)
@@ -33,32 +49,32 @@ class GivenMasks:
             raise UsageError(f"{folder} is not a folder of masks")
         return cls(folder, tuple(numbers[name] for name in NAMES))
 
-    def path(self, visit_name: str) -> Path:
-        return self.folder / visit_name / "seg_sa.nii.gz"
+    def by_visit(self) -> dict[str, GivenMask]:
+        """By the visit's name. A mask's folder may be called as the input's is, such as `9000001_20209_2_0`."""
+        found: dict[str, GivenMask] = {}
+        for folder, is_folder in children(self.folder):
+            paths = [folder / name for name in FILE_NAMES if is_folder and (folder / name).exists()]
+            name = visit_name(*identity_of(as_text(folder.name)))
+            if name in found and paths:
+                paths.append(found[name].path)
+            if len(paths) > 1:
+                raise UsageError(f"{paths[0]} and {paths[1]} are masks of one visit: remove one")
+            if paths:
+                stat = paths[0].stat()
+                found[name] = GivenMask(
+                    paths[0], self.numbers, f"{stat.st_size} {stat.st_mtime} {self.numbers}"
+                )
+        if not found:
+            raise UsageError(f"{self.folder} holds no mask: each belongs at <visit>/{FILE_NAMES[0]} in it")
+        return found
 
-    def fingerprint(self, visit_name: str) -> str:
-        path = self.path(visit_name)
-        return f"{path.stat().st_size} {path.stat().st_mtime}" if path.exists() else "absent"
-
-    def read(self, visit_name: str, cine: Cine) -> Array:
-        from cohort.storage.inputs.nifti import read_cine
-
-        if not (path := self.path(visit_name)).exists():
-            raise VisitError("no masks given", f"{path} does not exist")
-        given = read_cine(path)[0]
-        ours, theirs = (
-            grid.affine[:3, :3] / np.linalg.norm(grid.affine[:3, :3], axis=0) for grid in (cine, given)
-        )
-        # A plain identity says nothing of direction: many tools write it.
-        is_turned = not np.allclose(theirs, np.eye(3)) and not np.allclose(theirs, ours, atol=0.05)
-        if given.pixels.shape != cine.pixels.shape or is_turned:
-            raise VisitError(
-                "masks on another grid", f"{path} doesn't match what `cohort export --images` writes"
-            )
-        if not np.isin(given.pixels, (0, *self.numbers)).all():
-            raise VisitError("unknown labels", f"{path} holds values other than 0 and {self.numbers}")
-        if not given.pixels.any((0, 2, 3)).all():
-            raise VisitError("masks lack frames", f"{path} has frames with no labels")
-        table = np.zeros(max(self.numbers) + 1, np.uint8)
-        table[list(self.numbers)] = list(NAMES.values())
-        return table[given.pixels.astype(np.uint8)]
+    def notes(self, visit_names: Sequence[str]) -> list[str]:
+        """Of the masks and visits that have no partner."""
+        given = self.by_visit()
+        unpaired = {
+            f"mask(s) in {self.folder} match no visit": sorted(given.keys() - set(visit_names)),
+            f"visit(s) have no mask in {self.folder}, and keep their own": [
+                name for name in visit_names if name not in given
+            ],
+        }
+        return [f"{len(names):,} {what}: {some(names)}" for what, names in unpaired.items() if names]

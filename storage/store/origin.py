@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+LONG_AXIS_ALONE = "long axis alone"  # In place of the short axis's fingerprint.
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -11,3 +13,7 @@ class Origin:
     size_bytes: int
     fingerprint: str
     long_axis_fingerprint: str = ""
+
+    @property
+    def has_short_axis(self) -> bool:
+        return self.fingerprint != LONG_AXIS_ALONE

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from cohort.kernels.values import Finding, VisitError
-from cohort.storage.identity import as_text, visit_name
+from cohort.storage.identity import Identity, as_text, visit_name
 from cohort.storage.store.origin import Origin
 
 Status = Literal["ok", "flagged", "failed", "ingested"]
+CORRECTION_OUTDATED = "correction out of date"
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Record:
     method: the ID of the models and settings used; empty while the visit is being replaced.
     stored: whether the visit's Zarr holds the scans of `origin`.
     retry: whether the failure may pass, so that the next run tries again.
+    correction: the ID of the correction that the visit was measured with; empty if there was none.
     traceback: of an unexpected error, for a bug report.
     rows: for each table other than the indices, its columns as lists.
     """
@@ -30,7 +32,7 @@ class Record:
     findings: list[Finding] = field(default_factory=list)
     stored: bool = False
     retry: bool = False
-    masks_fingerprint: str = ""
+    correction: str = ""
     indices: dict[str, Any] = field(default_factory=dict)
     rows: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     core_seconds: dict[str, float] = field(default_factory=dict)
@@ -41,8 +43,17 @@ class Record:
         return visit_name(self.subject_id, self.visit)
 
     @property
+    def identity(self) -> Identity:
+        return Identity(self.subject_id, self.visit)
+
+    @property
     def has_values(self) -> bool:
         return self.status in ("ok", "flagged")
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a correction went into the values."""
+        return bool(self.correction) and self.has_values and CORRECTION_OUTDATED not in self.causes
 
     @property
     def faults(self) -> list[Finding]:

@@ -1,42 +1,38 @@
 """One visit as a Zarr group that xarray opens. docs/storage.md gives the format."""
 
-import warnings
+import io
+import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec
 
-from cohort.kernels.values import Array, Cine, CompactFit, Derived, Label, Person, Scan, Scanner
+from cohort.kernels.values import (
+    Array,
+    Cine,
+    CompactFit,
+    Derived,
+    Label,
+    LongAxisMask,
+    Person,
+    Scan,
+    Scanner,
+    usual_gap_mm,
+)
 from cohort.storage.store.format_version import FORMAT_VERSION, check_format
 from cohort.storage.store.migrations import finding_from
+from cohort.storage.store.zarr_writer import GroupWriter
 
 DIMENSIONS = ("slice", "frame", "row", "column")
 VIEW_DIMENSIONS = ("view", "view_frame", "view_row", "view_column")
 FIT_DIMENSIONS = ("component", "surface", "ring", "spoke", "xyz")
 COORDINATES = {"coordinates": "z_mm time_ms y_mm x_mm"}
 LABELS = {"flag_values": [label.value for label in Label], "flag_meanings": "background lv myocardium rv"}
-
-
-def add_stack(
-    group: zarr.Group, name: str, values: Array, dimensions: Sequence[str], about: dict[str, Any]
-) -> None:
-    """A chunk for each slice, all in one file."""
-    array = group.create_array(
-        name,
-        shape=values.shape,
-        dtype=values.dtype,
-        chunks=(1, *values.shape[1:]),
-        shards=values.shape,
-        compressors=BloscCodec(cname="lz4", shuffle="noshuffle" if name == "mask" else "bitshuffle"),
-        dimension_names=dimensions,
-        attributes=about,
-        config={"write_empty_chunks": True},  # Looking for empty ones costs more than packing them.
-    )
-    array[...] = values
+# As Zarr arrays, the slice shares and long-axis masks would take a visit past its 20 files.
+EXTRAS = "extras.npz"
 
 
 def geometry_of(cine: Cine) -> dict[str, Any]:
@@ -49,7 +45,7 @@ def cine_of(pixels: Array, geometry: Any, slice_mm: Array, time_ms: Any) -> Cine
     return Cine(pixels, pixel_mm, slice_mm, affine, times, geometry["heart_rate_bpm"])
 
 
-def add_long_axes(group: zarr.Group, views: Sequence[Cine]) -> None:
+def add_long_axes(group: GroupWriter, views: Sequence[Cine]) -> None:
     """Views differ in size, so they are padded into one array: an array each would take too many files."""
     shapes = [view.pixels.shape[1:] for view in views]
     padded = np.zeros((len(views), *np.max(shapes, 0)), np.result_type(*(view.pixels for view in views)))
@@ -58,34 +54,23 @@ def add_long_axes(group: zarr.Group, views: Sequence[Cine]) -> None:
         target[tuple(map(slice, shape))] = view.pixels[0]
         time_ms = None if view.time_ms is None else view.time_ms.tolist()
         about.append(geometry_of(view) | {"shape": shape, "time_ms": time_ms})
-    add_stack(group, "long_axis", padded, VIEW_DIMENSIONS, {"views": about})
+    group.add_stack("long_axis", padded, VIEW_DIMENSIONS, {"views": about})
 
 
-def add_derived(group: zarr.Group, derived: Derived) -> None:
-    add_stack(group, "mask", derived.masks, DIMENSIONS, COORDINATES | LABELS)
+def add_derived(group: GroupWriter, derived: Derived) -> None:
+    group.add_stack("mask", derived.masks, DIMENSIONS, COORDINATES | LABELS)
     if derived.imputed:
         layers = np.stack(
             [derived.imputed.pixels, derived.imputed.masks.astype(derived.imputed.pixels.dtype)]
         )
         about = {"synthetic": True, "layers": ["image", "mask"]}
-        add_stack(group, "imputed", layers, ("layer", "imputed_slice", *DIMENSIONS[1:]), about)
+        group.add_stack("imputed", layers, ("layer", "imputed_slice", *DIMENSIONS[1:]), about)
     if fit := derived.fit:
         place: dict[str, Any] = {"courses": fit.courses.tolist(), "to_patient": fit.to_patient.tolist()}
-        group.create_array(
-            "fit", data=fit.shapes, chunks=fit.shapes.shape, dimension_names=FIT_DIMENSIONS, attributes=place
-        )
+        group.add_plain("fit", fit.shapes, FIT_DIMENSIONS, place)
 
 
-def write_visit(path: Path, scan: Scan, derived: Derived | None, about: dict[str, Any]) -> None:
-    """Nothing of the headers is kept but geometry, timing, sex, age, height and weight."""
-    cine = scan.short_axis
-    reading: dict[str, Any] = {"format_version": FORMAT_VERSION, "notes": scan.notes}
-    reading |= {"doubts": [asdict(doubt) for doubt in scan.doubts], "scanner": asdict(scan.scanner)}
-    reading["imputed_z_mm"] = derived.imputed.slice_mm.tolist() if derived and derived.imputed else []
-    files: dict[str, Any] = {}  # Zarr's file store would hand each look-up to a thread, at twice the cost.
-    group = zarr.create_group(
-        files, attributes=about | reading | {"person": asdict(scan.person)} | geometry_of(cine)
-    )
+def add_short_axis(group: GroupWriter, cine: Cine) -> None:
     _, frames, rows, columns = cine.pixels.shape
     coordinates = {
         "z_mm": cine.slice_mm,
@@ -94,24 +79,88 @@ def write_visit(path: Path, scan: Scan, derived: Derived | None, about: dict[str
         "x_mm": np.arange(columns) * cine.pixel_mm[1],
     }
     for (name, values), dimension in zip(coordinates.items(), DIMENSIONS, strict=True):
-        group.create_array(name, data=values.astype(float), dimension_names=[dimension], compressors=None)
-    add_stack(group, "image", cine.pixels, DIMENSIONS, COORDINATES)
-    if derived:
-        add_derived(group, derived)
+        group.add_plain(name, values.astype(float), [dimension], {})
+    group.add_stack("image", cine.pixels, DIMENSIONS, COORDINATES)
+
+
+def write_extras(path: Path, derived: Derived) -> list[str]:
+    """What `numpy.savez_compressed` writes, at a faster level. Returns the arrays' names."""
+    arrays = {f"long_axis_mask_{mask.view}": mask.masks for mask in derived.long_axis_masks}
+    if derived.slice_shares is not None:
+        arrays["slice_shares"] = derived.slice_shares
+    if arrays:
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, values in arrays.items():
+                with archive.open(f"{name}.npy", "w") as member:
+                    np.save(member, values)
+    return list(arrays)
+
+
+def write_visit(path: Path, scan: Scan, derived: Derived | None, about: dict[str, Any]) -> None:
+    """Nothing of the headers is kept but geometry, timing, sex, age, height and weight."""
+    group = GroupWriter(path)
+    about = about | {
+        "format_version": FORMAT_VERSION,
+        "notes": scan.notes,
+        "doubts": [asdict(doubt) for doubt in scan.doubts],
+        "scanner": asdict(scan.scanner),
+        "person": asdict(scan.person),
+        "imputed_z_mm": derived.imputed.slice_mm.tolist() if derived and derived.imputed else [],
+    }
+    if scan.short_axis is not None:
+        about |= geometry_of(scan.short_axis)
+        add_short_axis(group, scan.short_axis)
+        if derived:
+            add_derived(group, derived)
     if scan.long_axes:
         add_long_axes(group, scan.long_axes)
-    with warnings.catch_warnings(action="ignore"):  # Zarr 3 calls this an extension; xarray asks for it.
-        zarr.consolidate_metadata(group.store)
-    for key, content in files.items():
-        (path / key).parent.mkdir(parents=True, exist_ok=True)
-        (path / key).write_bytes(content.as_numpy_array().data)
+    if derived:
+        about["extras"] = write_extras(path / EXTRAS, derived)
+        about["long_axis_masks"] = [
+            {"view": each.view, "kind": each.kind} for each in derived.long_axis_masks
+        ]
+    group.finish(about)
 
 
 class StoredVisit:
     def __init__(self, path: Path) -> None:
-        self.group = zarr.open_group(str(path), mode="r")
+        import zarr  # Slow to load, and a worker that reads archives never needs it.
+
+        self.path, self.group = path, zarr.open_group(str(path), mode="r")
         self.about: dict[str, Any] = dict(self.group.attrs)
         check_format(self.about["format_version"], path)
+
+    @property
+    def has_short_axis(self) -> bool:
+        return "image" in self.group
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether the short axis was segmented."""
+        return "mask" in self.group
+
+    @cached_property
+    def extras(self) -> Any:
+        return np.load(io.BytesIO((self.path / EXTRAS).read_bytes()))
+
+    def slice_shares(self) -> Array | None:
+        """(slice, frame, label) how much of each acquired slice's area counts. None means all of it."""
+        return self.extras["slice_shares"] if "slice_shares" in self.about.get("extras", ()) else None
+
+    def long_axis_masks(self) -> tuple[LongAxisMask, ...]:
+        return tuple(
+            LongAxisMask(each["view"], each["kind"], self.extras[f"long_axis_mask_{each['view']}"])
+            for each in self.about.get("long_axis_masks", ())
+        )
+
+    def padded_long_axis_masks(self) -> tuple[Array, list[str]]:
+        """The masks in the shape of the `long_axis` array, and each view's kind: empty where it has no mask."""
+        views: Any = self.group["long_axis"]
+        padded, kinds = np.zeros(views.shape, np.uint8), [""] * views.shape[0]
+        for each in self.long_axis_masks():
+            padded[each.view][tuple(map(slice, each.masks.shape))] = each.masks
+            kinds[each.view] = each.kind
+        return padded, kinds
 
     def array(self, name: str) -> Array:
         return np.asarray(self.group[name])
@@ -122,13 +171,23 @@ class StoredVisit:
 
     def completed(self) -> tuple[Array, Array, Array]:
         """Images and masks with any imputed slices in their places, and (slice,) which are imputed."""
-        images, masks, slice_mm = self.array("image"), self.array("mask"), self.array("z_mm")
+        images, masks = self.array("image"), self.array("mask")
         if "imputed" not in self.group:
             return images, masks, np.zeros(len(images), bool)
         new_images, new_masks = self.array("imputed")
-        order = np.append(slice_mm, self.about["imputed_z_mm"]).argsort()
+        order = self.completed_order()
         masks = np.concatenate([masks, new_masks.astype(masks.dtype)])
         return np.concatenate([images, new_images])[order], masks[order], order >= len(images)
+
+    def completed_order(self) -> Array:
+        """The completed stack as indices into the acquired slices followed by the imputed ones.
+
+        An acquired slice that was left out, and imputed in its place, isn't among them.
+        """
+        acquired_mm, imputed_mm = self.array("z_mm"), np.array(self.about["imputed_z_mm"])
+        is_near = np.abs(acquired_mm[:, None] - imputed_mm) < usual_gap_mm(acquired_mm) / 2
+        order = np.append(acquired_mm, imputed_mm).argsort()
+        return order[~np.isin(order, np.flatnonzero(is_near.any(axis=1)))]
 
     def fit(self) -> CompactFit | None:
         if "fit" not in self.group:
@@ -148,4 +207,5 @@ class StoredVisit:
     def scan(self) -> Scan:
         notes, doubts = tuple(self.about["notes"]), tuple(map(finding_from, self.about["doubts"]))
         person, scanner = Person(**self.about["person"]), Scanner(**self.about.get("scanner", {}))
-        return Scan(self.cine(), self.long_axes(), notes, doubts, person, scanner)
+        short_axis = self.cine() if self.has_short_axis else None
+        return Scan(short_axis, self.long_axes(), notes, doubts, person, scanner)

@@ -7,11 +7,10 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cohort.storage.files import replacing
-from cohort.storage.store.folder import Store
+from cohort.storage.store.contents import Contents
 from cohort.storage.store.records import Record
 from cohort.storage.tables.columns import CAUSE_SEPARATOR, INDICES, TABLES
 from cohort.storage.tables.schema import Table
@@ -30,8 +29,9 @@ def schema_of(table: Table, provenance: dict[str, Any]) -> pa.Schema:
 def columns_of(record: Record, table: Table) -> dict[str, list[Any]]:
     """A visit's rows in one table."""
     if table is INDICES:
-        verdict = {"status": record.status, "reason": "; ".join(record.reasons) or None}
+        verdict: dict[str, Any] = {"status": record.status, "reason": "; ".join(record.reasons) or None}
         verdict["causes"] = CAUSE_SEPARATOR.join(sorted(record.causes)) or None
+        verdict["corrected"] = record.is_corrected
         columns = {name: [value] for name, value in (record.indices | verdict).items()}
     else:
         columns = record.rows.get(table.name, {})
@@ -51,7 +51,7 @@ def batch_of(records: Sequence[Record], table: Table, schema: pa.Schema) -> pa.T
     return pa.table(values, schema)
 
 
-def write_tables(store: Store, records: Iterator[Record] | None = None) -> None:
+def write_tables(store: Contents, records: Iterator[Record] | None = None) -> None:
     provenance, records = store.about(), records or store.records()
     with ExitStack() as stack:
         writers = {}
@@ -61,15 +61,3 @@ def write_tables(store: Store, records: Iterator[Record] | None = None) -> None:
         while batch := list(islice(records, VISITS_PER_ROW_GROUP)):
             for table, writer in writers.items():
                 writer.write_table(batch_of(batch, table, writer.schema))
-
-
-def drop_participants(store: Store) -> None:
-    """Filter the tables as they stand: after an interrupted run, the records may be of two methods."""
-    withdrawn = pa.array(store.withdrawn(), pa.string())
-    for path in map(store.table_path, TABLES):
-        if path.exists():
-            with replacing(path) as draft, path.open("rb") as old, draft.open("wb") as new:
-                source = pq.ParquetFile(old)
-                with pq.ParquetWriter(new, source.schema_arrow) as writer:
-                    for batch in source.iter_batches():
-                        writer.write_batch(batch.filter(pc.invert(pc.is_in(batch["subject_id"], withdrawn))))

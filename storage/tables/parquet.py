@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from cohort.storage.files import replacing
 from cohort.storage.store.format_version import FORMAT_VERSION, check_format
+from cohort.storage.tables.format_1 import with_todays_columns
 from cohort.storage.tables.from_records import schema_of
 from cohort.storage.tables.schema import Table
 
@@ -49,9 +50,15 @@ def about_table(path: Path) -> dict[str, Any]:
 
 
 def read_arrow(path: Path, columns: list[str] | None = None) -> pa.Table:
-    about_table(path)
+    """A table of format 1 comes with today's columns."""
+    is_current = about_table(path)["format_version"] == FORMAT_VERSION
     with path.open("rb") as file:
-        return pq.ParquetFile(file).read(columns)
+        if is_current:
+            return pq.ParquetFile(file).read(columns)
+        table = with_todays_columns(pq.ParquetFile(file).read(), path.stem)
+    return (
+        table if columns is None else table.select([name for name in columns if name in table.schema.names])
+    )
 
 
 def read_frame(path: Path, columns: list[str] | None = None) -> pd.DataFrame:

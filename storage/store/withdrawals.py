@@ -1,0 +1,71 @@
+"""Telling which visits a list of withdrawals covers, and deleting their files."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cohort.storage.files import names_in, remove_file, remove_tree
+from cohort.storage.identity import identity_of, visit_name, without_copy_mark
+from cohort.storage.store.contents import Contents
+from cohort.storage.store.lookup import composed, possible_ids
+
+
+def with_usual_names(given: Iterable[str]) -> set[str]:
+    """The IDs as given and as we name them: `9000001_20209_2_0 (1).zip` is also `9000001_2`."""
+    return {spelling for each in given for spelling in (each, composed(visit_name(*identity_of(each))))}
+
+
+def is_withdrawn(subject_id: str, visit: int | None, withdrawn: set[str]) -> bool:
+    """A participant's ID covers all their visits. A name such as `9000001_2` covers that visit alone."""
+    if not withdrawn:
+        return False
+    if subject_id in withdrawn or composed(subject_id) in withdrawn:
+        return True
+    named = identity_of(visit_name(subject_id, visit))
+    return named.visit is not None and (named.subject_id in withdrawn or visit_name(*named) in withdrawn)
+
+
+def held_names(store: Contents) -> set[str]:
+    """Every name with a file in the store: a run may have been killed between a visit's Zarr and its record."""
+    places = {store.root / "records": ".json", store.root / "visits": ".zarr"}
+    places |= {store.corrections: "", store.superseded: ""}
+    return {name for folder, ending in places.items() for name in names_in(folder, ending)}
+
+
+def remove_visits(store: Contents, withdrawn: set[str]) -> int:
+    """Returns how many went. A record goes last, so that an interrupted removal is found again."""
+    removed = 0
+    for name in held_names(store):
+        if withdrawn.isdisjoint(possible_ids(name)):
+            continue
+        # "9_2" may be a visit of subject 9, or another subject's whole name: the record tells.
+        record = store.read_record(name)
+        if record and not is_withdrawn(*record.identity, withdrawn):
+            continue
+        removed += bool(record) or store.zarr_path(name).exists()
+        for folder in (store.zarr_path(name), store.corrections / name, store.superseded / name):
+            remove_tree(folder)
+        remove_file(store.root / "reviews" / f"{name}.json")
+        remove_file(store.record_path(name))
+    return removed
+
+
+def loosely(subject_id: str) -> str:
+    """What is left of an ID once a spreadsheet, a typist and a second download have had their way."""
+    return without_copy_mark(subject_id).casefold().removeprefix("sub-").lstrip("0")
+
+
+@dataclass(frozen=True)
+class Matching:
+    """`unmatched` IDs stand for no visit. `lookalikes` gives, for a listed ID, an unlisted one much like it."""
+
+    unmatched: list[str]
+    lookalikes: dict[str, str]
+
+    @classmethod
+    def of(cls, given: Iterable[str], known: set[str], withdrawn: set[str]) -> "Matching":
+        """`known` are the IDs that visits go by, and `withdrawn` those that were removed earlier."""
+        listed = list(dict.fromkeys(map(composed, given)))
+        unlisted = {loosely(each): each for each in sorted(known - with_usual_names(listed) - withdrawn)}
+        unmatched = [each for each in listed if known.isdisjoint(with_usual_names([each]))]
+        lookalikes = {each: unlisted[loosely(each)] for each in listed if loosely(each) in unlisted}
+        return cls([each for each in unmatched if each in lookalikes or each not in withdrawn], lookalikes)
