@@ -12,8 +12,9 @@ import pandas as pd
 from cohort.api.results import read_table
 from cohort.api.run import run
 from cohort.evaluation.completion import completion_tables, write_cuts
-from cohort.evaluation.later_stages import mesh_table, quality_table
+from cohort.evaluation.later_stages import mesh_table
 from cohort.evaluation.parts import EVALUATION_PARTS
+from cohort.evaluation.quality import quality_table
 from cohort.evaluation.repeatability import repeatability_table
 from cohort.evaluation.segmentation import by_diagnosis, by_level, compare, summarise
 from cohort.kernels.networks.runtime import one_thread
@@ -40,7 +41,7 @@ TITLES = {
     "cross_validation": "Coverage model, cross-validated on its training subjects against their labels",
     "repeatability": "Change when a scan is saved otherwise (same) or as if taken again (like), in % or points",
     "mesh": "The mesh, sliced, against the labels",
-    "quality": "Per cent flagged. A failure has a mean Dice under 0.8; the forest never saw these kinds of damage",
+    "quality": "Sound and spoilt scans. Wrong is over 10% off in LVEDV, mass or RVEDV, or 5 points in LVEF",
 }
 
 

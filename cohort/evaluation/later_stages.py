@@ -1,15 +1,12 @@
-"""How well the mesh follows the labels, and how well quality control catches failures."""
+"""How well the mesh follows the labels."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from cohort.evaluation.bootstrap import bootstrap_means
 from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.metrics.overlap import dice, surface_distances_mm
-from cohort.kernels.quality.plausibility import implausibilities
 from cohort.kernels.segmentation.locate import locate
 from cohort.kernels.segmentation.segment import segment
 from cohort.kernels.shape.contours import find_contours
@@ -18,9 +15,6 @@ from cohort.kernels.shape.sections import mesh_masks
 from cohort.kernels.values import Label, VisitError
 from cohort.pipeline.models import Models
 from cohort.storage.inputs.labelled import Reference
-from cohort.synthetic.damage import FAILURE_DICE, UNSEEN_DAMAGE, damaged, mean_dice
-
-ROUNDS = 3
 
 
 def mesh_scores(reference: Reference, models: Models) -> dict[str, float]:
@@ -46,38 +40,3 @@ def mesh_scores(reference: Reference, models: Models) -> dict[str, float]:
 
 def mesh_table(references: Sequence[Reference], models: Models) -> pd.DataFrame:
     return bootstrap_means(pd.DataFrame(mesh_scores(reference, models) for reference in references))
-
-
-def verdicts(reference: Reference, models: Models, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
-    """For the subject as it is, and under kinds of damage that the forest wasn't trained on."""
-    cine, networks = reference.cine, (models.locator, models.segmenter)
-    try:
-        location = locate(cine, models.locator)
-    except VisitError:
-        return
-    sound = segment(cine, location, models.segmenter)
-    for damage in (None, *UNSEEN_DAMAGE * ROUNDS):
-        try:
-            scan, found = damaged(damage, cine, sound, networks, rng) if damage else (cine, sound)
-            heart, overlap = (
-                Heart.of(scan, found.masks, location.orientation),
-                mean_dice(found.masks, reference.masks),
-            )
-            assert found.evidence
-            score = models.judge.score(heart, found.evidence.uncertainty, models.shape)
-            is_caught = any(implausibilities(heart)) or score < models.judge.threshold
-        except VisitError:
-            continue  # The visit fails outright, so there is no segmentation to judge.
-        kind = damage.__name__ if damage else "undamaged"
-        yield {"kind": kind, "is_failure": overlap < FAILURE_DICE, "flagged_pct": 100 * is_caught}
-
-
-def quality_table(references: Sequence[Reference], models: Models) -> pd.DataFrame:
-    rng = np.random.default_rng(0)
-    cases = pd.DataFrame(row for reference in references for row in verdicts(reference, models, rng))
-    if cases.empty:
-        return cases
-    failures, is_undamaged = cases[cases["is_failure"]], cases["kind"] == "undamaged"
-    groups = {"sound, undamaged": cases[~cases["is_failure"] & is_undamaged], "all failures": failures}
-    groups |= {f"failures: {kind}": group for kind, group in failures.groupby("kind")}
-    return bootstrap_means(pd.DataFrame({name: group["flagged_pct"] for name, group in groups.items()}))

@@ -1,51 +1,87 @@
-"""Segmenting and judging the acquired slices."""
+"""Segmenting and judging the acquired slices, and trying again where that may help."""
 
 from dataclasses import dataclass, replace
 
 from cohort.kernels.geometry.cutout import Cutout
-from cohort.kernels.quality.plausibility import implausibilities
+from cohort.kernels.quality.assess import Verdict, assess, can_bridge_gaps
+from cohort.kernels.quality.image_faults import BLANK
 from cohort.kernels.segmentation.corrections import with_base_at, with_frames_drawn
 from cohort.kernels.segmentation.labelling import Effort
-from cohort.kernels.segmentation.locate import Location
+from cohort.kernels.segmentation.locate import Location, locate
 from cohort.kernels.segmentation.segment import Request, Segmentation, segment
 from cohort.kernels.values import Finding, VisitError
 from cohort.pipeline.steps import Steps
 
+MOST_MENDED_SLICES = 2
+
 
 @dataclass(frozen=True)
 class Attempt:
+    """`found` and `verdict` are of the slices in `cutout`. `mended` says why any were left out of it."""
+
+    cutout: Cutout
     found: Segmentation
-    quality_score: float
-    findings: list[Finding]
+    verdict: Verdict
+    mended: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
 
+    @property
+    def findings(self) -> list[Finding]:
+        return [*self.mended, *self.verdict.doubts]
 
-def best_attempt(cutout: Cutout, location: Location, steps: Steps) -> Attempt:
-    """What the networks drew and the checks doubt is segmented again."""
-    first = attempt(cutout, location, steps, thorough=False)
-    if not first.findings or first.found.evidence is None:
+
+def best_attempt(cutout: Cutout, steps: Steps) -> Attempt:
+    """A spoilt slice is left out, and doubtful masks of a sound scan are drawn again. Given masks stand."""
+    first = attempt(cutout, steps)
+    if steps.correction.masks is not None or first.verdict.of_scan:
         return first
-    again = attempt(cutout, location, steps, thorough=True)
-    best = max(first, again, key=lambda tried: (not tried.findings, tried.quality_score))
-    return replace(
-        best, notes=("segmented twice, the second time more thoroughly; the better result is kept",)
-    )
+    if first.verdict.of_slices:
+        return without_spoilt_slices(first, steps) or first
+    if first.verdict.of_masks:
+        again = attempt(cutout, steps, thorough=True)
+        best = max(first, again, key=lambda tried: (not tried.verdict.doubts, tried.verdict.score))
+        note = "segmented twice, the second time more thoroughly; the better result is kept"
+        return replace(best, notes=(note,))
+    return first
 
 
-def attempt(cutout: Cutout, location: Location, steps: Steps, thorough: bool) -> Attempt:
-    judge = steps.models.judge
+def without_spoilt_slices(first: Attempt, steps: Steps) -> Attempt | None:
+    """None where that would not be sound. Completion fills the gaps, as it does those of lost slices.
+
+    The networks see each slice with its neighbours, so the whole stack is segmented again.
+    """
+    spoilt, slices = first.verdict.spoilt_slices, first.cutout.slices
+    must_stay = {slices[0], slices[-1], steps.correction.base_slice}
+    if len(spoilt) > MOST_MENDED_SLICES or must_stay & set(spoilt):
+        return None
+    try:
+        again = attempt(first.cutout.without(spoilt), steps)
+    except VisitError:  # Too little of the heart is left.
+        return None
+    if not can_bridge_gaps(again.found.heart, first.found.heart.spacing_mm):
+        return None
+
+    is_filled = steps.impute and steps.correction.impute
+    remedy = "the slices beside it stand in for it" if is_filled else "it is left out, and imputing is off"
+    mended = [replace(fault, message=f"{fault.message}, so {remedy}") for fault in first.verdict.of_slices]
+    # A blank image is data that was lost on its way here, which the user may be able to fetch again.
+    if not is_filled or again.verdict.doubts or any(fault.cause == BLANK for fault in mended):
+        return replace(again, mended=tuple(mended))
+    as_notes = tuple(replace(fault, severity="note") for fault in mended)
+    return replace(again, mended=as_notes, notes=tuple(map(str, mended)))
+
+
+def attempt(cutout: Cutout, steps: Steps, thorough: bool = False) -> Attempt:
+    models = steps.models
+    with steps.timed("locate"):
+        location = locate(cutout.cine(), models.locator)
     with steps.timed("segment"):
         found = corrected_segmentation(cutout, location, steps, thorough)
     with steps.timed("measure"):
-        heart = found.heart
+        if not found.heart.lv_curve.any():
+            raise VisitError("no heart in view", "no frame has a left ventricle")
     with steps.timed("quality"):
-        findings = list(implausibilities(heart))
-        uncertainty = found.evidence.uncertainty if found.evidence else judge.usual_uncertainty
-        score = judge.score(heart, uncertainty, steps.models.shape)
-    if score < judge.threshold:
-        message = f"its quality score is {score:.2f}, under {judge.threshold:.2f}"
-        findings.append(Finding("doubtful segmentation", message))
-    return Attempt(found, score, [cutout.renumbered(finding) for finding in findings])
+        return Attempt(cutout, found, assess(found, cutout.slices, models.judge, models.shape))
 
 
 def corrected_segmentation(cutout: Cutout, location: Location, steps: Steps, thorough: bool) -> Segmentation:

@@ -6,7 +6,6 @@ import numpy as np
 
 from cohort.kernels.completion.complete import Completion, complete
 from cohort.kernels.geometry.cutout import Cutout
-from cohort.kernels.segmentation.locate import locate
 from cohort.kernels.segmentation.segment import Segmentation
 from cohort.kernels.shape.fit import fit_heart
 from cohort.kernels.values import CompactFit, Derived, Finding, Imputed, Scan, VisitError
@@ -29,10 +28,9 @@ def analyse(scan: Scan, steps: Steps) -> Analysis:
     models, timed, correction = steps.models, steps.timed, steps.correction
     with timed("locate"):
         cutout = Cutout.of(scan.short_axis).without(correction.dropped_slices)
-        location = locate(cutout.cine(), models.locator)
     # Quality is judged before anything is imputed, so that imputing can't change an acquired value.
-    acquired = best_attempt(cutout, location, steps)
-    found = acquired.found
+    acquired = best_attempt(cutout, steps)
+    cutout, found = acquired.cutout, acquired.found
     with timed("complete"):
         impute, base_is_whole = steps.impute and correction.impute, correction.base_slice is not None
         completion = complete(found.heart, models.ends, models.cascade, impute, base_is_whole)
@@ -40,7 +38,7 @@ def analyse(scan: Scan, steps: Steps) -> Analysis:
     with timed("measure"):
         indices = rows.description(scan, [*scan.notes, *acquired.notes])
         indices |= rows.volumetric(found.cine, found.heart, completion)
-        indices |= {"base_first": location.base_first, "quality_score": acquired.quality_score}
+        indices |= {"base_first": not found.turn.reverses_slices, "quality_score": acquired.verdict.score}
         tables = {"curves": rows.curves(found.cine, completion.heart)}
     with timed("shape"):
         try:

@@ -1,21 +1,13 @@
-"""Ways to make a segmentation fail. Each takes a strength from 0 to 1.
-
-Damage to masks imitates a wrong segmentation; damage to images makes the network itself go wrong.
-"""
+"""Ways to make masks wrong, as a failed segmentation is. Each takes a strength from 0 to 1."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
 from cohort.kernels.metrics.overlap import dice
-from cohort.kernels.networks.runtime import Runner
-from cohort.kernels.segmentation.labelling import Segmenter
-from cohort.kernels.segmentation.locate import locate
-from cohort.kernels.segmentation.segment import Segmentation, segment
-from cohort.kernels.values import Array, Cine, Label
+from cohort.kernels.values import Array, Label
 
 Damage = Callable[[Array, float, Generator], Array]
 PLANE = (2, 3)
@@ -93,65 +85,11 @@ def ventricles_swapped(masks: Array, strength: float, rng: Generator) -> Array:
     return np.where(swapped, np.array([0, 3, 2, 1], np.uint8)[masks], masks)
 
 
-def noisy(pixels: Array, strength: float, rng: Generator) -> Array:
-    return np.asarray(np.abs(pixels + rng.normal(0, 1.6 * strength * pixels.std(), pixels.shape)))
-
-
-def blurred(pixels: Array, strength: float, rng: Generator) -> Array:
-    return np.asarray(ndimage.gaussian_filter(pixels, 4.5 * strength * rng.uniform(0.5, 1, 2), axes=PLANE))
-
-
-def ghosted(pixels: Array, strength: float, rng: Generator) -> Array:
-    return np.asarray(pixels + strength * np.roll(pixels, rng.integers(8, 40), rng.choice(PLANE)))
-
-
-def striped(pixels: Array, strength: float, rng: Generator) -> Array:
-    """As in tagging."""
-    stripes = np.sin(np.arange(pixels.shape[3]) * rng.uniform(0.4, 1.2)) ** 2
-    return np.asarray(pixels * (1 - strength * stripes))
-
-
-def folded_contrast(pixels: Array, strength: float, rng: Generator) -> Array:
-    """As in an inversion recovery, where some tissue is nulled."""
-    return np.asarray(np.abs(pixels - np.quantile(pixels, 0.5 + 0.45 * strength)))
-
-
-TRAINING_DAMAGE: tuple[Damage, ...] = (
-    shifted,
-    resized,
-    warped,
-    grown,
-    slices_lost,
-    sector_lost,
-    leaked,
-    noisy,
-    blurred,
-    ghosted,
-)
-UNSEEN_DAMAGE: tuple[Damage, ...] = (
-    turned,
-    slices_slipped,
-    holed,
-    ventricles_swapped,
-    striped,
-    folded_contrast,
-)
-IMAGE_DAMAGE = {noisy, blurred, ghosted, striped, folded_contrast}
-
-
-def damaged(
-    damage: Damage, cine: Cine, found: Segmentation, networks: tuple[Runner, Segmenter], rng: Generator
-) -> tuple[Cine, Segmentation]:
-    """`networks` are the locator and the segmenter. Raises VisitError where they then find no heart."""
-    strength = rng.uniform(0.1, 1)
-    if damage not in IMAGE_DAMAGE:
-        return cine, replace(
-            Segmentation.of_masks(cine, damage(found.masks, strength, rng), found.turn),
-            evidence=found.evidence,
-        )
-    cine = replace(cine, pixels=damage(cine.pixels.astype(np.float32), strength, rng))
-    return cine, segment(cine, locate(cine, networks[0]), networks[1])
+TRAINING_DAMAGE: tuple[Damage, ...] = (shifted, resized, warped, grown, slices_lost, sector_lost, leaked)
+UNSEEN_DAMAGE: tuple[Damage, ...] = (turned, slices_slipped, holed, ventricles_swapped)
 
 
 def mean_dice(masks: Array, labels: Array) -> float:
-    return float(np.nanmean([dice(masks == label.value, labels == label.value) for label in list(Label)[1:]]))
+    """Over the structures that `labels` hold."""
+    drawn = [label.value for label in list(Label)[1:] if (labels == label.value).any()]
+    return float(np.mean([dice(masks == label, labels == label) for label in drawn]))

@@ -35,15 +35,15 @@ class Subject:
     group: int
 
 
-def whole_subjects(stacks: Sequence[LabelledStack]) -> list[Subject]:
-    """Those with all structures drawn in two frames or more."""
+def whole_subjects(stacks: Sequence[LabelledStack], labels: Sequence[Label] = tuple(Label)) -> list[Subject]:
+    """Those with these structures drawn all through the same slices, in two frames or more."""
     by_name = defaultdict(list)
     for stack in stacks:
-        if stack.drawn.all():
+        if stack.drawn[:, list(labels)].all():
             by_name[stack.subject].append(stack)
     subjects, groups = [], dict[int, int]()
     for name, frames in by_name.items():
-        if len(frames) > 1:
+        if len(frames) > 1 and len({stack.images.shape for stack in frames}) == 1:
             frames.sort(key=lambda stack: -np.count_nonzero(stack.masks == Label.LV))
             ed, es = frames[0], frames[-1]
             slice_mm = np.arange(len(ed.images)) * ed.slice_spacing_mm

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cohort.kernels.values import Array, Cine, Finding, Imputed, VisitError
+from cohort.kernels.values import Array, Cine, Imputed, VisitError
 
 LEAST_SLICES_LEFT = 3
 
@@ -71,6 +71,3 @@ class Cutout:
     def placed(self, imputed: Imputed) -> Imputed:
         slice_mm = imputed.slice_mm + self.whole.slice_mm[self.slices[0]]
         return Imputed(self.padded(imputed.pixels), self.padded(imputed.masks), slice_mm)
-
-    def renumbered(self, finding: Finding) -> Finding:
-        return finding if finding.slice is None else replace(finding, slice=self.slices[finding.slice])

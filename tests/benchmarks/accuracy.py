@@ -44,9 +44,9 @@ def scores(data, **options):
     return cohort.evaluate(data, parts=["segmentation"], progress=False, **options).subjects
 
 
-def completion_and_quality_rows(data, models):
-    tables = cohort.evaluate(data, parts=["completion", "quality"], models=models, progress=False).tables
-    flagged_pct, rows = tables["quality"]["mean"], []
+def completion_rows(data, models):
+    tables = cohort.evaluate(data, parts=["completion"], models=models, progress=False).tables
+    rows = []
     for end, least_fall_pct in {"base": 75, "apex": 65}.items():
         found = tables["detection"]["mean"][end]
         rows += [
@@ -63,8 +63,6 @@ def completion_and_quality_rows(data, models):
     return [
         *rows,
         ("Whole stacks: change in LVEDV, mL", found["uncut_lv_edv_change_ml"], "<=", 2),
-        ("Failed segmentations flagged, %", flagged_pct["all failures"], ">=", 95),
-        ("Sound segmentations flagged, %", flagged_pct["sound, undamaged"], "<=", 5),
     ]
 
 
@@ -167,7 +165,7 @@ def main():
     print(f"Sunnybrook by study: LVEDV {edv_errors_pct.round(1)} %, LVEF {ef_errors.round(1)} points")
     gaps = pd.concat([volume_gaps_pct, ef_gaps], axis=1)
     print(f"bfloat16 minus float32, in % or points\n{gaps.agg(['mean', 'sem']).round(3).to_string()}")
-    return 0 if report(rows + completion_and_quality_rows(data, models)) else 1
+    return 0 if report(rows + completion_rows(data, models)) else 1
 
 
 if __name__ == "__main__":

@@ -37,14 +37,12 @@ def test_meshes_follow_the_experts_contours(evaluation):
         assert mesh[f"mesh_{surface}_contour_distance_mm"] <= most_mm
 
 
-def test_one_patient_cut_and_damaged(data):
+def test_one_patient_cut(data):
     """All 20 take minutes, and are the accuracy benchmark's."""
-    tables = cohort.evaluate(data / "acdc/patient045", parts=["completion", "quality"]).tables
+    tables = cohort.evaluate(data / "acdc/patient045", parts=["completion"]).tables
     assert (tables["detection"]["mean"][:, "lv_edv_error_fall_pct"] > 0).all()
     first = tables["synthetic_slices"].xs(1, level="slice")
     assert first["correlation"].mean() > first["repeat_correlation"].mean()
-    assert tables["quality"]["mean"]["all failures"] > 80
-    assert tables["quality"]["mean"]["sound, undamaged"] == 0
 
 
 @pytest.mark.parametrize("turn", [lambda pixels: pixels[::-1], lambda pixels: pixels.swapaxes(2, 3)])

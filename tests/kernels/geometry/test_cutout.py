@@ -1,10 +1,8 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from cohort.kernels.geometry.cutout import Cutout
-from cohort.kernels.values import Cine, Finding
+from cohort.kernels.values import Cine
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -22,4 +20,3 @@ def test_a_cutout_keeps_each_voxels_place_and_can_be_put_back(seed):
     back = cutout.in_all_slices(cutout.padded(part.pixels))
     np.testing.assert_array_equal(back[[1, 2, 3, 5, 6]], cine.pixels[[1, 2, 3, 5, 6]])
     assert not back[[0, 4]].any()
-    assert cutout.renumbered(finding := Finding("noise", slice=3)) == replace(finding, slice=5)

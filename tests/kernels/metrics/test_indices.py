@@ -1,15 +1,12 @@
 import numpy as np
 import pytest
 
-from cohort.kernels.geometry.heart import Heart
-from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.metrics.indices import (
     global_indices,
     index_intervals,
     mask_volumes_ml,
 )
 from cohort.kernels.metrics.overlap import contour_distances_mm, dice
-from cohort.kernels.quality.plausibility import implausibilities
 from cohort.kernels.values import Cine, Label, VisitError
 from cohort.synthetic.phantom import Phantom
 
@@ -66,19 +63,3 @@ def test_overlap_of_nested_squares():
     assert hausdorff == pytest.approx(np.hypot(3, 3))
     assert 3 < mean < 3.2
     assert np.isnan(dice(small[1], large[1]))
-
-
-@pytest.mark.parametrize(
-    ("place", "causes"),
-    [
-        (np.s_[:0], set()),
-        (np.s_[3, :, :, 66:], {"broken ring"}),
-        (np.s_[4, 10], {"broken ventricle"}),
-        (np.s_[:5, 17], {"jump between frames"}),
-    ],
-)
-def test_rules_catch_erased_masks(place, causes):
-    cine, masks = Phantom.random(0).image(20)
-    masks[place] = 0
-    found = implausibilities(Heart.of(cine, masks, Orientation((), False)))
-    assert {finding.cause for finding in found} == causes

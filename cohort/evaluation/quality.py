@@ -1,0 +1,109 @@
+"""How often a spoilt scan is `ok` and wrong, and a sound one flagged, through the whole analysis."""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pandas as pd
+
+from cohort.kernels.values import Array, Cine, Correction, Scan, VisitError
+from cohort.pipeline.analyse import Analysis, analyse
+from cohort.pipeline.models import Models
+from cohort.pipeline.steps import Steps
+from cohort.storage.inputs.labelled import Reference
+from cohort.synthetic.damage import FAILURE_DICE, UNSEEN_DAMAGE, mean_dice
+from cohort.synthetic.spoilt_scans import (
+    TRAINING_SPOILERS,
+    Original,
+    Spoiler,
+    spoilers_for,
+    spoilt,
+    wrongness,
+)
+
+SOUND, TRAINED_ON, UNSEEN, MASKS = "sound", "spoilt", "spoilt, of kinds never trained on", "failed masks"
+ALL = "all"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one scan. A mended one is `ok` without a slice. `causes` are those of its findings."""
+
+    subject: str
+    group: str
+    kind: str
+    is_ok: bool
+    is_wrong: bool
+    is_mended: bool
+    causes: tuple[str, ...]
+
+
+def analysed(cine: Cine, models: Models, masks: Array | None = None) -> Analysis | VisitError:
+    try:
+        return analyse(Scan(cine), Steps(models, correction=Correction(masks=masks)))
+    except VisitError as error:
+        return error
+
+
+def outcome(subject: str, group: str, kind: str, result: Analysis | VisitError, is_wrong: bool) -> Outcome:
+    findings = [result.finding()] if isinstance(result, VisitError) else result.findings
+    is_ok = all(finding.severity == "note" for finding in findings)
+    is_mended = is_ok and any(finding.slice is not None for finding in findings)
+    return Outcome(subject, group, kind, is_ok, is_wrong, is_mended, tuple(each.cause for each in findings))
+
+
+def chance_for(subject: str, kind: str) -> np.random.Generator:
+    """The same draw for a subject and a kind, whatever else is evaluated."""
+    return np.random.default_rng(zlib.crc32(f"{subject} {kind}".encode()))
+
+
+def scan_outcomes(
+    subject: str, cine: Cine, models: Models, spoilers: Sequence[Spoiler] | None = None
+) -> Iterator[Outcome]:
+    """The scan as it is, then spoilt in each way; by default in all that suit it. The first is the reference."""
+    sound = analysed(cine, models)
+    yield outcome(subject, SOUND, "as scanned", sound, is_wrong=False)
+    if isinstance(sound, VisitError):
+        return
+    for spoiler in spoilers_for(cine) if spoilers is None else spoilers:
+        kind, group = spoiler.__name__, TRAINED_ON if spoiler in TRAINING_SPOILERS else UNSEEN
+        original = Original(cine, sound.derived.masks, chance_for(subject, kind))
+        result = analysed(spoilt(spoiler, original), models)
+        is_wrong = isinstance(result, VisitError) or wrongness(result.indices, sound.indices) > 1
+        yield outcome(subject, group, kind, result, is_wrong)
+
+
+def mask_outcomes(reference: Reference, models: Models) -> Iterator[Outcome]:
+    """The reference masks, damaged in ways that the forest never saw until they fail, and given to be measured."""
+    for damage in UNSEEN_DAMAGE:
+        rng = chance_for(reference.subject, damage.__name__)
+        masks = damage(reference.masks, rng.uniform(0.3, 1), rng)
+        if mean_dice(masks, reference.masks) < FAILURE_DICE:
+            result = analysed(reference.cine, models, masks)
+            yield outcome(reference.subject, MASKS, damage.__name__, result, is_wrong=True)
+
+
+def summary(outcomes: Iterable[Outcome]) -> pd.DataFrame:
+    """A row for each kind, and one for all of each group."""
+    cases = pd.DataFrame(map(asdict, outcomes))
+    if cases.empty:
+        return cases
+    cases = pd.concat([cases.assign(kind=ALL), cases[cases["group"] != SOUND]])
+    shares = {
+        "not_ok_pct": ~cases["is_ok"],
+        "mended_pct": cases["is_mended"],
+        "ok_and_wrong_pct": cases["is_ok"] & cases["is_wrong"],
+    }
+    by_kind = (100 * pd.DataFrame(shares)).groupby([cases["group"], cases["kind"]])
+    table = by_kind.mean()
+    table.insert(0, "scans", by_kind.size())
+    return table
+
+
+def quality_table(references: Sequence[Reference], models: Models) -> pd.DataFrame:
+    outcomes: list[Outcome] = []
+    for reference in references:
+        outcomes += scan_outcomes(reference.subject, reference.cine, models)
+        outcomes += mask_outcomes(reference, models)
+    return summary(outcomes)

@@ -1,0 +1,96 @@
+"""Quality control of one segmented scan: the entry point of this package."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cohort.kernels.geometry.heart import Heart
+from cohort.kernels.quality.field_of_view import parts_outside
+from cohort.kernels.quality.image_faults import dark_patches, spoilt_images, spoilt_stack
+from cohort.kernels.quality.inspection import Inspection
+from cohort.kernels.quality.judge import Judge
+from cohort.kernels.quality.plausibility import implausibilities
+from cohort.kernels.quality.slice_order import misplaced_slices
+from cohort.kernels.quality.timing import cine_faults, slices_out_of_time
+from cohort.kernels.segmentation.segment import Segmentation
+from cohort.kernels.shape.fit import ShapeKit
+from cohort.kernels.values import Finding, Label, VisitError
+
+MOST_BRIDGED_MM = 25.0
+LEAST_COUNTED_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The doubts about a scan, by what could be done about them.
+
+    of_scan: faults that only another scan would cure.
+    of_slices: faults of one slice each, whose place in the stack is not in doubt. Leaving it out may cure them.
+    of_masks: doubts about the segmentation, which a second attempt may cure.
+    """
+
+    score: float
+    of_scan: list[Finding]
+    of_slices: list[Finding]
+    of_masks: list[Finding]
+
+    @property
+    def doubts(self) -> list[Finding]:
+        return [*self.of_scan, *self.of_slices, *self.of_masks]
+
+    @property
+    def spoilt_slices(self) -> tuple[int, ...]:
+        return tuple(sorted({each.slice for each in self.of_slices if each.slice is not None}))
+
+
+def assess(found: Segmentation, numbers: tuple[int, ...], judge: Judge, kit: ShapeKit) -> Verdict:
+    """Judge masks that hold an LV, whoever drew them, and the images under them.
+
+    numbers: the place in the stored scan of each of the cine's slices. Findings name slices by it.
+    """
+    seen = Inspection.of(found, numbers)
+    of_masks = implausibilities(found.heart, seen.view.numbers)
+    try:
+        score = judge.score(seen.features(kit))
+    except VisitError:  # The masks make no heart that could be fitted.
+        score = 0.0
+    if score < judge.threshold:
+        of_masks.append(doubtful_segmentation(seen, score, judge.threshold))
+    return Verdict(score, *image_findings(seen), of_masks)
+
+
+def image_findings(seen: Inspection) -> tuple[list[Finding], list[Finding]]:
+    """Faults of the scan, and of single slices. A fault upsets the checks below it, which then say nothing."""
+    view = seen.view
+    of_scan = [*parts_outside(view.heart, view.numbers, seen.imaged), *spoilt_stack(view)]
+    if spoilt := list(spoilt_images(view, seen.quality)):
+        return of_scan, spoilt
+    if disorder := [*misplaced_slices(view, seen.likeness), *cine_faults(view, seen.timing)]:
+        return of_scan + disorder, []
+    return of_scan, list(dark_patches(view, seen.quality)) or list(slices_out_of_time(view, seen.timing))
+
+
+def doubtful_segmentation(seen: Inspection, score: float, threshold: float) -> Finding:
+    cause, message = "doubtful segmentation", f"its quality score is {score:.2f}, under {threshold:.2f}"
+    if seen.found.evidence is None:
+        return Finding(cause, message)
+    hesitation = seen.found.evidence.hesitation[seen.view.judged]
+    place, frame = divmod(int(hesitation.argmax()), hesitation.shape[1])
+    number = seen.view.numbers[seen.view.judged[place]]
+    message += f", and it is least sure of slice {number} in frame {frame}"
+    return Finding(cause, message, slice=number, frame=frame)
+
+
+def can_bridge_gaps(heart: Heart, spacing_mm: float) -> bool:
+    """Whether a blend of the slices on either side can stand for each that was left out.
+
+    It can't where the gap is wide, where the mitral valve passes through it, or where the apex may lie in it.
+    """
+    gaps_mm = np.diff(heart.depth_mm)
+    before = np.flatnonzero(gaps_mm > 1.5 * spacing_mm)
+    cavity_mm2, shares = heart.areas_mm2[:, :, Label.LV], heart.shares[:, :, Label.LV]
+    is_below_valve = (cavity_mm2[before] > 0) & (shares[before] >= LEAST_COUNTED_SHARE)
+    is_above_apex = cavity_mm2[before + 1, heart.phases[0]] > 0
+    is_narrow = gaps_mm[before] <= MOST_BRIDGED_MM
+    shows_gaps = heart.spacing_mm < 1.5 * spacing_mm  # In a very short stack, a gap may pass for the spacing.
+    return bool(shows_gaps and is_narrow.all() and is_below_valve.all() and is_above_apex.all())

@@ -1,0 +1,142 @@
+"""Images that show the heart badly: noise, blur, lost signal and shading."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import SupportsInt
+
+import numpy as np
+
+from cohort.kernels.quality.close_up import BLOOD, PIXEL_MM, PLANE, TINY, CloseUp
+from cohort.kernels.quality.slice_order import Likeness
+from cohort.kernels.values import Array, Finding, Label
+
+NOISY, BLURRED, BLANK, SIGNAL_LOST = "noisy image", "blurred image", "blank image", "signal lost"
+
+# Graininess is grain over contrast. It is about 0.25 in a sound image, and over 2 in pure noise.
+MOST_GRAININESS = 1.2
+SOUND_GRAININESS = 0.45
+MOST_GRAIN_RATIO = 2.3
+LEAST_GRAIN_RATIO = 0.35
+FRAME_ALLOWANCE = 1.25  # Flow and contraction change the grain of a sound slice.
+LEAST_CONTRAST_RATIO, BLANK_CONTRAST_RATIO = 0.1, 0.001
+BASAL_ALLOWANCE = 3.0
+LEAST_BLOOD_RATIO = 0.35
+DARKEST_SHARE = 0.15
+LEAST_POOL_PIXELS = 20
+MOST_DOUBLINGS_PER_100_MM = 2.2
+DARKNESS = 0.02  # Of the blood's brightness. It keeps logarithms finite.
+
+
+def graininess(view: CloseUp) -> Array:
+    """(slice, frame). A slice that is only brighter or darker than the others has the same."""
+    return np.asarray(view.grain / view.contrast)
+
+
+def times_usual(view: CloseUp, values: Array) -> Array:
+    """(slice, frame) values over those of the slice's neighbours, of the stack or of the slice's own best frame.
+
+    The lowest of the three counts, as the neighbours, or one frame in every slice, may be spoilt too.
+    """
+    by_slice = np.median(values, 1)
+    usual = np.minimum(view.beside(by_slice).max(0), np.median(by_slice[view.in_heart]))
+    usual = np.minimum(usual, FRAME_ALLOWANCE * values.min(1))
+    return np.asarray(values / (usual[:, None] + TINY))
+
+
+def times_least(view: CloseUp, values: Array) -> Array:
+    """(slice, frame) values over the lowest that the slice's neighbours or the stack usually have."""
+    by_slice = np.median(values, 1)
+    least = np.minimum(view.beside(by_slice).min(0), np.median(by_slice[view.in_heart]))
+    return np.asarray(values / (least[:, None] + TINY))
+
+
+def blood_ratio(view: CloseUp, likeness: Likeness, index: int) -> Array:
+    """(frame,) how bright a slice's darkest part is, of those where its neighbours always show blood."""
+    images, pools = [], []
+    for other in (index - 1, index + 1):
+        if other in view.in_heart:
+            shift = tuple(likeness.shifts[index, other])
+            pool = np.roll(np.isin(view.masks[other], BLOOD).all(0), shift, PLANE)
+            # Above the base there may be no ventricle to compare with. Below, there must be.
+            if pool.any() or other > index:
+                images.append(np.roll(view.images[other], shift, PLANE))
+                pools.append(pool)
+    pool = np.all([*pools, view.is_imaged], 0)
+    if index not in view.in_heart[:-1] or pool.sum() < LEAST_POOL_PIXELS:
+        return np.ones(view.images.shape[1])
+    ratios = view.images[index][:, pool] / (np.min([each[:, pool] for each in images], 0) + TINY)
+    darkest = np.sort(ratios, 1)[:, round(DARKEST_SHARE * pool.sum())]
+    # At the base, muscle or fat may lie over the next slice's blood, and only a deeper darkness is a fault.
+    return np.asarray(darkest * (1 if len(images) == 2 else BASAL_ALLOWANCE))
+
+
+@dataclass(frozen=True)
+class ImageQuality:
+    """(slice, frame) measures, each as a multiple of what the image should have."""
+
+    noise: Array
+    sharpness: Array
+    contrast: Array
+    blood: Array
+
+    @classmethod
+    def of(cls, view: CloseUp, likeness: Likeness) -> "ImageQuality":
+        grainy = graininess(view)
+        # Near the apex contrast fades, and near the coil grain grows. Only noise raises both measures.
+        noise = np.minimum(times_usual(view, grainy), times_usual(view, view.grain))
+        blood = np.array([blood_ratio(view, likeness, index) for index in range(len(view.images))])
+        return cls(noise, times_least(view, grainy), times_least(view, view.contrast), blood)
+
+
+def in_image(view: CloseUp, cause: str, index: int, frame: SupportsInt, fault: str) -> Finding:
+    number, frame = view.numbers[index], int(frame)
+    return Finding(cause, f"in frame {frame}, slice {number} {fault}", slice=number, frame=frame)
+
+
+def spoilt_images(view: CloseUp, quality: ImageQuality) -> Iterator[Finding]:
+    """Slices that are worse than the others in any frame. Each is named with its worst."""
+    grainy = graininess(view)
+    is_noisy = (quality.noise > MOST_GRAIN_RATIO) & (grainy > SOUND_GRAININESS)
+    is_drowned = (times_usual(view, grainy) > MOST_GRAIN_RATIO) & (grainy > MOST_GRAININESS)
+    for index in view.judged:
+        noise, sharpness, contrast = quality.noise[index], quality.sharpness[index], quality.contrast[index]
+        if contrast.min() < BLANK_CONTRAST_RATIO:
+            yield in_image(view, BLANK, index, contrast.argmin(), "shows nothing")
+        elif is_noisy[index].any():
+            yield in_image(view, NOISY, index, noise.argmax(), "is far grainier than it should be")
+        elif contrast.min() < LEAST_CONTRAST_RATIO or is_drowned[index].any():
+            yield in_image(view, SIGNAL_LOST, index, contrast.argmin(), "is too faint to show the heart")
+        elif sharpness.min() < LEAST_GRAIN_RATIO:
+            yield in_image(view, BLURRED, index, sharpness.argmin(), "has far less detail than the others")
+
+
+def dark_patches(view: CloseUp, quality: ImageQuality) -> Iterator[Finding]:
+    for index in view.judged:
+        blood = quality.blood[index]
+        if blood.min() < LEAST_BLOOD_RATIO:
+            yield in_image(view, SIGNAL_LOST, index, blood.argmin(), "is dark where it should show blood")
+
+
+def shading(view: CloseUp) -> float:
+    """How often the brightness of one tissue doubles over 100 mm, within slices."""
+    slices, phases, rows, columns = view.masks.nonzero()
+    is_muscle = view.masks[slices, phases, rows, columns] == Label.MYOCARDIUM.value
+    brightness = view.images[slices, np.take(view.heart.phases, phases), rows, columns]
+    tissues = 2 * slices + is_muscle  # Each has a level of its own.
+    counts = np.maximum(np.bincount(tissues), 1)
+    down, across, doublings = (
+        values - (np.bincount(tissues, values) / counts)[tissues]
+        for values in (rows, columns, np.log2(brightness + DARKNESS))
+    )
+    per_pixel = np.linalg.lstsq(np.c_[down, across], doublings)[0]
+    return float(100 * np.hypot(*per_pixel) / PIXEL_MM)
+
+
+def spoilt_stack(view: CloseUp) -> Iterator[Finding]:
+    """Faults that all slices share, so that none stands out."""
+    by_frame = np.median(graininess(view)[view.in_heart], 0)
+    if by_frame.max() > MOST_GRAININESS:
+        frame = int(by_frame.argmax())
+        yield Finding(NOISY, f"in frame {frame}, noise drowns the heart in most slices", frame=frame)
+    if (doublings := shading(view)) > MOST_DOUBLINGS_PER_100_MM:
+        yield Finding("strong shading", f"brightness doubles every {100 / doublings:.0f} mm across the heart")

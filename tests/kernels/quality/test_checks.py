@@ -1,0 +1,157 @@
+"""The checks on a phantom with its true masks, so that no network is needed."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from cohort.kernels.geometry.orientation import Orientation
+from cohort.kernels.quality.assess import image_findings
+from cohort.kernels.quality.inspection import Inspection
+from cohort.kernels.quality.plausibility import implausibilities
+from cohort.kernels.segmentation.segment import Segmentation
+from cohort.kernels.values import Label
+from cohort.synthetic.phantom import Phantom
+from cohort.synthetic.rescans import with_noise
+
+FRAMES, BLOOD = 16, 620
+
+
+@pytest.fixture(scope="module")
+def phantom():
+    cine, masks = Phantom.random(0).image(FRAMES)
+    return replace(cine, pixels=cine.pixels.astype(np.float32)), masks
+
+
+def segmented(cine, pixels, masks, apex_first=False):
+    order = slice(None, None, -1 if apex_first else 1)
+    cine = replace(cine, pixels=pixels[order], slice_mm=10.0 * np.arange(len(pixels)), time_ms=None)
+    return Segmentation.of_masks(cine, masks[order], Orientation((0,) if apex_first else (), False))
+
+
+def inspected(found):
+    return Inspection.of(found, tuple(range(len(found.masks))))
+
+
+def faults(found):
+    of_scan, of_slices = image_findings(inspected(found))
+    return [(fault.cause, fault.slice, fault.frame) for fault in of_scan + of_slices]
+
+
+def noisy(images):
+    return with_noise(images, 0.3 * BLOOD, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("apex_first", [False, True])
+@pytest.mark.parametrize(
+    ("index", "frame", "change", "cause"),
+    [
+        (1, 11, noisy, "noisy image"),
+        (6, 2, noisy, "noisy image"),
+        (4, 13, np.zeros_like, "blank image"),
+        (3, 9, lambda image: 0.05 * image, "signal lost"),
+        (3, 5, lambda image: ndimage.gaussian_filter(image, 3), "blurred image"),
+        (
+            4,
+            8,
+            lambda image: np.where(np.indices(image.shape)[0] // 16 == 4, 0.1 * image, image),
+            "signal lost",
+        ),
+    ],
+)
+def test_one_spoilt_image_is_named_in_the_stored_order(phantom, index, frame, change, cause, apex_first):
+    cine, masks = phantom
+    pixels = cine.pixels.copy()
+    pixels[index, frame] = change(pixels[index, frame])
+    stored = len(pixels) - 1 - index if apex_first else index
+    assert faults(segmented(cine, pixels, masks, apex_first)) == [(cause, stored, frame)]
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [np.roll(range(FRAMES), 8), np.roll(range(FRAMES), 4), np.zeros(FRAMES, int)],
+    ids=["half a beat", "a quarter", "frozen"],
+)
+def test_a_slice_out_of_time(phantom, frames):
+    cine, masks = phantom
+    pixels = cine.pixels.copy()
+    pixels[3] = pixels[3, frames]
+    assert faults(segmented(cine, pixels, masks)) == [("slice out of time", 3, None)]
+
+
+@pytest.mark.parametrize(
+    ("taken", "cause"),
+    [
+        (np.s_[[0, 1, 2, 3, 4, 4, 5, 6, 7, 8, 9]], "slice repeated"),
+        (np.s_[[0, 1, 2, 7, 4, 5, 6, 3, 8, 9]], "slice out of place"),
+        (np.s_[:, [*range(0, FRAMES, 2)] * 2], "not one heartbeat"),
+        (np.s_[:, :7], "not one heartbeat"),
+        (np.s_[:, [0] * FRAMES], "no motion"),
+        (np.s_[:, :, :, 45:], "heart outside the image"),
+        (np.s_[:, :, :, :72], "heart outside the image"),
+    ],
+)
+def test_faults_of_the_whole_scan(phantom, taken, cause):
+    cine, masks = phantom
+    assert {fault[0] for fault in faults(segmented(cine, cine.pixels[taken], masks[taken]))} == {cause}
+
+
+def test_padding_does_not_hide_a_cut(phantom):
+    cine, masks = phantom
+    rows, columns = np.indices(masks.shape[2:])
+    kept = rows + columns < 145
+    assert faults(segmented(cine, cine.pixels * kept, masks * kept))[0][0] == "heart outside the image"
+
+
+@pytest.mark.parametrize(("doubling_mm", "causes"), [(150, []), (30, ["strong shading"])])
+def test_shading(phantom, doubling_mm, causes):
+    cine, masks = phantom
+    gains = 2 ** (np.arange(masks.shape[3]) * cine.pixel_mm[1] / doubling_mm)
+    assert [fault[0] for fault in faults(segmented(cine, cine.pixels * gains, masks))] == causes
+
+
+def test_a_cine_that_stops_before_the_atria_contract_is_one_beat(phantom):
+    cine, masks = phantom
+    assert not faults(segmented(cine, cine.pixels[:, :13], masks[:, :13]))
+
+
+def test_nothing_depends_on_the_first_frame_on_padding_or_on_the_scale(phantom):
+    cine, masks = phantom
+    plain = segmented(cine, cine.pixels, masks)
+
+    def changed(stack):
+        return np.pad(np.roll(stack, 5, 1), [(0, 0), (0, 0), (9, 0), (0, 14)])
+
+    other = segmented(cine, changed(cine.pixels) / 800, changed(masks))
+    assert faults(plain) == faults(other) == []
+    before, after = (inspected(found) for found in (plain, other))
+    for features in (Inspection.image_features, Inspection.tissue_features, Inspection.stack_features):
+        assert features(after) == pytest.approx(features(before), rel=0.02, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("place", "expected"),
+    [
+        (np.s_[:0], []),
+        (np.s_[3, :, :, 66:], [("broken ring", 3, 0)]),
+        (np.s_[4, 10], [("broken ventricle", 4, 10)]),
+        (np.s_[3, 14, :, :60], [("uneven ventricle", 3, 14)]),
+        (np.s_[:5, 14], [("jump between frames", None, 13)]),
+    ],
+)
+def test_rules_catch_erased_masks(phantom, place, expected):
+    cine, masks = phantom[0], phantom[1].copy()
+    masks[place] = 0
+    found = implausibilities(segmented(cine, cine.pixels, masks).heart, tuple(range(len(masks))))
+    assert [(fault.cause, fault.slice, fault.frame) for fault in found] == expected
+
+
+@pytest.mark.parametrize(("rv_stroke_share", "is_doubted"), [(0.35, False), (0.1, True)])
+def test_severe_regurgitation_is_believed_and_more_is_not(phantom, rv_stroke_share, is_doubted):
+    cine, masks = phantom
+    heart = segmented(cine, cine.pixels, masks).heart
+    areas_mm2 = 2 * heart.areas_mm2
+    areas_mm2[:, :, Label.RV] = rv_stroke_share * areas_mm2[:, :, Label.LV] + areas_mm2[:, :1, Label.LV]
+    found = implausibilities(replace(heart, areas_mm2=areas_mm2), tuple(range(len(masks))))
+    assert [fault.cause for fault in found] == ["stroke volumes disagree"] * is_doubted

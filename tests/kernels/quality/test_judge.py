@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+
+from cohort.kernels.geometry.orientation import Orientation
+from cohort.kernels.networks.weights import Weights, prefixed
+from cohort.kernels.quality.forest import Forest
+from cohort.kernels.quality.inspection import Inspection
+from cohort.kernels.quality.judge import Judge
+from cohort.kernels.segmentation.segment import Segmentation
+from cohort.synthetic.phantom import Phantom
+
+# Where release 0.1.0 put these among its 79 features.
+FORMAT_1_PLACES = {
+    "endo_brightness_at_-6_mm": 0,
+    "epi_low_drop_across_contour": 27,
+    "rv_share_of_slope_far_outside": 50,
+    "endo_distance_from_model_mm": 51,
+    "es_rv_share_of_slices": 63,
+    "muscle_at_es_over_ed": 75,
+    "lv_less_rv_ejection": 76,
+    "close_calls_at_cavity_edge": 78,
+}
+
+
+def stored(classifier, **about):
+    tensors = prefixed("forest", vars(Forest.of(classifier)))
+    return Judge.from_weights(Weights.from_bytes(Weights(tensors, (), {"threshold": 0.5} | about).to_bytes()))
+
+
+def test_a_stored_forest_scores_as_scikit_learn_does():
+    values = np.random.default_rng(0).normal(size=(60, 3))
+    classifier = RandomForestClassifier(5, random_state=0).fit(values, values[:, 0] > values[:, 2])
+    judge = stored(classifier, features={"c": 0, "a": 0, "b": 0})
+    scores = [judge.score({"a": a, "b": b, "c": c, "unknown to it": 1}) for c, a, b in values]
+    np.testing.assert_allclose(scores, classifier.predict_proba(values)[:, 1], atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def features(models):
+    found = Segmentation.of_masks(*Phantom.random(0).image(2), Orientation((), False))
+    return Inspection.of(found, tuple(range(len(found.masks)))).features(models.shape)
+
+
+@pytest.mark.parametrize(("name", "place"), FORMAT_1_PLACES.items())
+def test_a_model_in_format_1_finds_its_features_by_place(features, name, place):
+    values = np.zeros((2, 79))
+    values[1, place] = 100
+    classifier = RandomForestClassifier(1, bootstrap=False).fit(values, [True, False])
+    judge = stored(classifier, usual_uncertainty=[0.1, 0.1])
+    assert (judge.score(features), judge.score(features | {name: 100})) == (1, 0)
