@@ -99,6 +99,10 @@ def slabs_mm(slice_mm: Array) -> Array:
     return np.asarray(np.gradient(everywhere)[np.isin(everywhere, slice_mm)])
 
 
+# What any person could have. A value outside these counts as absent, from a header or from a table.
+POSSIBLE_AGE_YEARS, POSSIBLE_HEIGHT_CM, POSSIBLE_WEIGHT_KG = (0, 120), (50, 250), (10, 400)
+
+
 @dataclass(frozen=True)
 class Person:
     """What the scanner was told of the participant."""
