@@ -1,5 +1,6 @@
 """The one registry of columns. It gives the Parquet schemas, their metadata and docs/columns.md."""
 
+from cohort.storage.tables.long_axis_columns import ATRIAL_CURVES, LONG_AXIS_INDICES
 from cohort.storage.tables.schema import (
     FRACTION_PCT,
     IDENTITY,
@@ -86,7 +87,7 @@ SHAPE_INDICES = (
         "mm",
         "Greatest wall thickness",
         WALL_MM,
-        "LV wall thickness at ED: the greatest of segments 1 to 16 that a slice shows",
+        "LV wall thickness at ED, at the thickest place in any acquired slice",
     ),
     measure(
         "lv_gcs_pct",
@@ -103,14 +104,14 @@ SHAPE_INDICES = (
         "%",
         "Longitudinal strain",
         (-70, 10),
-        "Global longitudinal strain at ES: change in mid-wall meridian length",
+        "Global longitudinal strain: shortening of the LV endocardium in the long-axis views. Null without one",
     ),
     measure(
         "lv_sphericity",
         "",
         "LV sphericity",
         (0, 2),
-        "LV mesh volume at ED over that of a sphere as wide as the LV is long",
+        "LV volume at ED over that of a sphere as wide as the LV is long. Null if the stack misses an end",
     ),
     measure(
         "lv_peak_ejection_rate_ml_per_s",
@@ -143,7 +144,12 @@ SHAPE_INDICES = (
 )
 SHAPE_MODES = 10
 MESH = (
-    Column("lv_gls_basis", "string", "", "long_axis, or model where no long-axis view backs `lv_gls_pct`"),
+    Column(
+        "lv_gls_basis",
+        "string",
+        "",
+        "long_axis. In tables from release 0.1.0, model where no view backs `lv_gls_pct`",
+    ),
     *(
         Column(renamed(column.name, "mesh"), "double", column.unit, f"`{column.name}` from the 3D mesh")
         for column in GLOBAL_INDICES
@@ -179,6 +185,7 @@ INDICES = Table(
         *OUTPUTS,
         *COVERAGE,
         *SHAPE_INDICES,
+        *LONG_AXIS_INDICES,
         *MESH,
         Column("quality_score", "double", "", "Chance that the segmentation is sound, from 0 to 1"),
         Column("slices", "int32", "", "Short-axis slices acquired"),
@@ -239,6 +246,7 @@ CURVES = Table(
         Column("lv_volume_ml", "double", "mL", "LV cavity volume, with any imputed slices"),
         Column("rv_volume_ml", "double", "mL", "RV cavity volume, with any imputed slices"),
         Column("myocardium_volume_ml", "double", "mL", "LV myocardial volume, with any imputed slices"),
+        *ATRIAL_CURVES,
     ),
 )
 TABLES = {table.name: table for table in (INDICES, CURVES, REGIONAL)}
