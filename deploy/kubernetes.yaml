@@ -29,6 +29,9 @@ spec:
               image: *image
               args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --no-dashboard, --memory-limit, "0"]
               envFrom: *credentials
+              env:  # Dask's default hands freed memory back at once, and each visit then faults it in again.
+                - {name: MALLOC_TRIM_THRESHOLD_, value: "536870912"}
+                - {name: MALLOC_MMAP_THRESHOLD_, value: "33554432"}
               resources:
                 requests: {cpu: "1", memory: 1536Mi}
                 limits: {memory: 4Gi}

@@ -13,7 +13,6 @@ WORKER_BYTES = 1.5e9
 CPU, GPU = {"CPU": 1}, {"GPU": 1}
 PRIVATE_CONFIG = {
     "distributed.nanny.pre-spawn-environ": WORKER_VARIABLES,
-    "distributed.worker.multiprocessing-method": "forkserver",
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],

@@ -44,9 +44,16 @@ def worker_environment() -> Iterator[None]:
         replace_environment(before)
 
 
-def start_fork_server(modules: Sequence[str]) -> None:
-    """Returns at once: the server imports `modules` while the caller gets on with its own start."""
+def start_fork_server(modules: Sequence[str]) -> str:
+    """Returns at once: the server imports `modules` while the caller gets on with its own start.
+
+    A server that is running already is left as it is. The result is multiprocessing's start method to use.
+    """
     with worker_environment():
         os.environ[PRELOAD_VARIABLE] = ",".join(modules)
         forkserver.set_forkserver_preload(["cohort.execution.preload"])
-        forkserver.ensure_running()
+        try:
+            forkserver.ensure_running()
+        except OSError:  # Its socket lies in TMPDIR, and a socket's path may have only about 100 characters.
+            return "spawn"
+    return "forkserver"

@@ -9,11 +9,12 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import cache
 
+import dask
 from distributed import Client, Scheduler, Worker, get_worker
 
 from cohort.execution.cluster import GPU, tell
 from cohort.execution.fork_server import replace_environment
-from cohort.execution.nannies import VISIBLE
+from cohort.execution.nannies import START_METHOD, VISIBLE
 from cohort.storage.errors import UsageError
 
 TURN = "cohort-gpu"
@@ -51,11 +52,11 @@ def survey_gpus(variables: dict[str, str]) -> Survey:
 
 def survey_apart() -> Survey:
     """In a process that then ends, and takes its CUDA contexts with it."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context(dask.config.get(START_METHOD))) as process:
         try:
             return process.submit(survey_gpus, dict(os.environ)).result()
         except BrokenProcessPool:
-            return Survey([], ["the process that looked for one died"])
+            return Survey([], ["the process that tries the GPUs died"])
 
 
 def usable_gpus(device: str) -> list[str]:
@@ -67,7 +68,7 @@ def usable_gpus(device: str) -> list[str]:
         summary = f"--device cuda was asked for, but torch {survey.torch_version} sees no GPU that it can use"
         raise UsageError("\n".join([summary, *survey.faults]))
     for fault in survey.faults:
-        tell(f"leaving out a GPU that torch can't use: {fault}")
+        tell(f"a GPU is left out: {fault}")
     return survey.usable
 
 

@@ -7,15 +7,14 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 
-from cohort.execution.cluster import CPU, GPU, NO_DASHBOARD, PRIVATE_CONFIG, WORKER_BYTES, Cluster
-from cohort.execution.fork_server import worker_environment
+from cohort.execution.cluster import CPU, GPU, NO_DASHBOARD, WORKER_BYTES, Cluster
 from cohort.execution.gpus import usable_gpus
-from cohort.execution.nannies import cpu_workers, gpu_workers
+from cohort.execution.nannies import cpu_workers, gpu_workers, starting_workers
+from cohort.storage.errors import UsageError
 
 CLIENT_BYTES = 0.5e9
 WORKER_WAIT_S = 60.0  # A nanny that hasn't brought its worker back by then has given up.
@@ -38,8 +37,7 @@ def local_cluster(workers: int, device: str, worker_wait_s: float | None = None)
     The `workers` take the visits. Each usable GPU gets a worker besides, from dask-cuda if that is installed.
     """
     with ExitStack() as stack:
-        stack.enter_context(worker_environment())
-        stack.enter_context(dask.config.set(PRIVATE_CONFIG))
+        stack.enter_context(starting_workers())
         shared: dict[str, Any] = {
             "host": "127.0.0.1",
             "protocol": "tls://",
@@ -66,4 +64,10 @@ def local_cluster(workers: int, device: str, worker_wait_s: float | None = None)
 
 async def started(cluster: LocalCluster) -> None:
     """Awaiting a cluster starts the workers of its specification, and raises what stopped one."""
-    await cluster
+    try:
+        await cluster
+    except RuntimeError as error:
+        raise UsageError(
+            f"a worker died as it started ({error.__cause__ or error}). Workers import the calling script, "
+            'so one that calls cohort needs an `if __name__ == "__main__":` guard'
+        ) from error

@@ -1,15 +1,32 @@
 """The workers of one machine: one for each GPU, and those that take the visits. A nanny restarts each."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import dask
 from distributed import Nanny, Worker, WorkerPlugin
 
-from cohort.execution.cluster import CPU, GPU
-from cohort.execution.fork_server import replace_environment
+from cohort.execution.cluster import CPU, GPU, PRIVATE_CONFIG
+from cohort.execution.fork_server import (
+    FOR_MEASURING,
+    replace_environment,
+    start_fork_server,
+    worker_environment,
+)
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+START_METHOD = "distributed.worker.multiprocessing-method"
+
+
+@contextmanager
+def starting_workers() -> Iterator[None]:
+    """The variables and Dask settings under which our own workers start, and restart."""
+    start_method = start_fork_server(FOR_MEASURING)
+    with worker_environment(), dask.config.set(PRIVATE_CONFIG | {START_METHOD: start_method}):
+        yield
 
 
 @dataclass(eq=False)

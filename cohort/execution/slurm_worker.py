@@ -8,13 +8,10 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
-import dask
 from distributed import Security
 
-from cohort.execution.cluster import PRIVATE_CONFIG
-from cohort.execution.fork_server import FOR_MEASURING, start_fork_server, worker_environment
 from cohort.execution.gpus import usable_gpus
-from cohort.execution.nannies import cpu_workers, gpu_workers
+from cohort.execution.nannies import cpu_workers, gpu_workers, starting_workers
 from cohort.storage.errors import UsageError
 
 CERTIFICATE, KEY = "certificate.pem", "key.pem"
@@ -43,7 +40,6 @@ def main() -> None:
     parser.add_argument("--local-directory", type=os.path.expandvars)
     parser.add_argument("--death-timeout")
     given = parser.parse_args()
-    start_fork_server(FOR_MEASURING)
     certificate, key = (given.keys / CERTIFICATE).read_text(), (given.keys / KEY).read_text()
     options = {
         "security": Security(
@@ -54,7 +50,7 @@ def main() -> None:
         "local_directory": given.local_directory,
         "death_timeout": given.death_timeout,
     }
-    with worker_environment(), dask.config.set(PRIVATE_CONFIG):
+    with starting_workers():
         try:
             gpus = usable_gpus(given.device)
         except UsageError as error:

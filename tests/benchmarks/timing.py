@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-COHORT = Path(sys.executable).with_name("cohort")
+COHORT = (sys.executable, "-m", "cohort")
 
 
 def data_folder():
@@ -21,7 +21,7 @@ def data_folder():
 def timed(*arguments):
     """Seconds that the whole command took, and the most memory in GB that any one of its processes held."""
     start, peak_bytes = time.perf_counter(), 0
-    process = psutil.Popen([COHORT, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = psutil.Popen([*COHORT, *map(str, arguments)], stdout=subprocess.DEVNULL)
     while True:
         with suppress(psutil.TimeoutExpired):
             if status := process.wait(0.2):

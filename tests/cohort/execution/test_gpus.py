@@ -144,7 +144,6 @@ WITH_DASK_CUDA = """
 import json, os, sys
 from cohort.execution import local
 from cohort.execution.dispatch import Context, run_jobs
-from cohort.execution.fork_server import FOR_MEASURING, start_fork_server
 from cohort.execution.jobs import plan_jobs
 from cohort.pipeline.settings import Settings
 from cohort.storage.inputs.discovery import discover
@@ -155,7 +154,6 @@ def describe(dask_worker):
     from_dask_cuda = any(name.startswith("CPUAffinity") for name in dask_worker.plugins)
     return [dask_worker.address[:15], *dask_worker.state.total_resources, first_gpu, from_dask_cuda]
 
-start_fork_server(FOR_MEASURING)
 with local.local_cluster(1, "auto") as cluster:
     print(json.dumps(sorted(cluster.client.run(describe).values())))
 local.usable_gpus = lambda device: ["0", "2"]

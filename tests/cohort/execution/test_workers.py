@@ -94,12 +94,27 @@ def test_a_later_runs_workers_get_its_variables_and_umask(finished, monkeypatch)
     assert os.environ == variables
 
 
+def test_a_run_works_where_tmpdir_is_too_long_for_a_socket(finished, tmp_path):
+    (deep := tmp_path / ("long" * 30)).mkdir()
+    command = [
+        sys.executable,
+        "-m",
+        "cohort",
+        "ingest",
+        finished[0],
+        "-o",
+        tmp_path / "out",
+        "--workers",
+        "1",
+    ]
+    subprocess.run(command, env=os.environ | {"TMPDIR": str(deep)}, check=True)
+    assert cohort.status(tmp_path / "out").counts["ingested"] == 2
+
+
 SAFE_TO_FORK = """
 import os, psutil, sys
-from cohort.execution.fork_server import FOR_MEASURING, start_fork_server
 from cohort.execution.local import local_cluster
 
-start_fork_server(FOR_MEASURING)
 with local_cluster(1, "cpu") as cluster:
     (seen,) = cluster.client.run(lambda: ("torch" in sys.modules, os.getppid())).values()
     threads = psutil.Process(seen[1]).threads()
