@@ -23,6 +23,7 @@ benchmark: .venv/installed
 	$(BIN)/python -m tests.benchmarks.reports
 	$(BIN)/python -m tests.benchmarks.soak
 	$(BIN)/python -m tests.benchmarks.scale
+	$(BIN)/python -m tests.benchmarks.commands
 
 docs: .venv/installed
 	$(BIN)/python -c 'from cohort.storage.tables.manual_page import reference; print(reference(), end="")' > docs/columns.md
