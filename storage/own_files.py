@@ -143,6 +143,12 @@ class OwnFiles:
             self.digests |= digests
 
 
+def check_own(path: Path) -> None:
+    """Raise now, before long work, where `write_own` would refuse its result."""
+    if foreign := OwnFiles(path.parent).foreign([path.name]):
+        raise NotOursError(foreign)
+
+
 def write_own(path: Path, content: Content) -> None:
     """Write one file, unless one that isn't ours is in its place."""
     OwnFiles(path.parent).write({path.name: content})

@@ -200,11 +200,12 @@ def correct(
         return Corrected(record, read_history(store, record.name), [], record)
 
     from cohort.api.stored_ranges import refresh
-    from cohort.storage.tables.amend import replace_rows
+    from cohort.storage.tables.amend import check_tables, replace_rows
 
     with store.locked():
         before = one_visit(store, subject_id, visit)
         check_correctable(store, before)
+        check_tables(store)
         scan = StoredVisit(store.zarr_path(before.name)).scan()
         proposal = Proposal(store, before.name, read_history(store, before.name))
         try:
@@ -218,17 +219,12 @@ def correct(
             proposal.save()
             messages = []
         else:
-            messages = measure_again(before, scan, proposal, settings_of_last_run(store, models))
+            # On the CPU, where one visit is done before a GPU has started.
+            settings = Settings.of(models, "cpu", last_run=store.about())
+            messages = measure_again(before, scan, proposal, settings)
         after = one_visit(store, *before.identity)
         replace_rows(store, after)
         return Corrected(after, proposal.history, messages + refresh(store), before)
-
-
-def settings_of_last_run(store: Store, models: PathLike | None) -> Settings:
-    """On the CPU, where one visit is done before a GPU has started."""
-    about = store.about()
-    impute = about.get("settings", {}).get("impute", True)
-    return Settings.of(models, "cpu", impute=impute, last_run=about)
 
 
 def check_correctable(store: Store, record: Record) -> None:

@@ -74,14 +74,21 @@ def unseen_scans(data: Path, seen: set[str]) -> Iterator[Scan]:
 
 
 def evaluate(
-    data: PathLike, *, parts: Sequence[str] = EVALUATION_PARTS, include_seen: bool = False, **options: Any
+    data: PathLike,
+    *,
+    parts: Sequence[str] = EVALUATION_PARTS,
+    include_seen: bool = False,
+    impute: bool = True,
+    **options: Any,
 ) -> Evaluation:
     """Score the pipeline on the labelled subjects that the weights never saw, which it knows by name.
 
-    data: a folder that holds labelled scans at any depth. docs/training.md gives the layouts.
-    parts: which tables to make. Segmentation is always scored. Repeatability uses unlabelled scans too.
-    include_seen: score the segmentation of training subjects too, marked and outside the tables.
-    options: those of `run`, such as `models`, `device` and `workers`.
+    Args:
+        data: A folder that holds labelled scans at any depth. docs/training.md gives the layouts.
+        parts: Which tables to make. Segmentation is always scored. Repeatability uses unlabelled scans too.
+        include_seen: Score the segmentation of training subjects too, marked and outside the tables.
+        impute: Whether to complete a stack that lacks its base or apex.
+        options: Others of `run`, such as `models`, `device` and `workers`.
     """
     for part in parts:
         check_choice("part", part, EVALUATION_PARTS)
@@ -106,7 +113,7 @@ def evaluate(
     with tempfile.TemporaryDirectory(prefix="cohort-") as scratch:
         (cut_folder := Path(scratch, "cuts")).mkdir()
         cuts = write_cuts(fully_drawn if "completion" in parts else [], cut_folder)
-        run([*chosen.values(), cut_folder], out := Path(scratch, "out"), **options)
+        run([*chosen.values(), cut_folder], out := Path(scratch, "out"), impute=impute, **options)
         indices, store = read_table(out), Store.open(out)
         rows = indices[indices["subject_id"].isin(chosen)].to_dict("records")
         subjects = pd.DataFrame(compare(row, references[row["subject_id"]], store) for row in rows)
@@ -122,8 +129,6 @@ def evaluate(
             if part in parts:
                 tables[part] = make_table(fully_drawn, load_models(settings, settings.provenance()["method"]))
         if "repeatability" in parts:
-            steps = Steps(
-                load_models(settings, settings.provenance()["method"]), impute=options.get("impute", True)
-            )
+            steps = Steps(load_models(settings, settings.provenance()["method"]), impute=impute)
             tables["repeatability"] = repeatability_table(unseen_scans(Path(data), seen), steps)
     return Evaluation(subjects, tables, sum(folder.name in seen for folder in folders))

@@ -56,7 +56,7 @@ def run(
     covariates: PathLike | None = None,
     exclude: PathLike | None = None,
     models: PathLike | None = None,
-    impute: bool = True,
+    impute: bool | None = None,
     masks: PathLike | None = None,
     mask_labels: str | None = None,
     device: str = "auto",
@@ -82,6 +82,7 @@ def run(
         models: A folder of weights from `train`. A model that it lacks is taken from the package.
             By default as in the last run on `out`; "shipped" goes back to the package's weights.
         impute: Whether to complete a stack that lacks its base or apex. If not, such a visit is flagged.
+            By default as in the last run on `out`, or else True.
         masks: A folder with `<visit>/seg_sa.nii.gz`, each of which becomes a correction of its visit.
         mask_labels: How those masks number their labels, such as "lv=1,myocardium=2,rv=3".
         device: "cpu", "cuda", or "auto" for CUDA where torch can use a GPU.
@@ -120,8 +121,12 @@ def run(
             start_fork_server(FOR_MEASURING)
         # These are slow to import, and so is torch in that server: the two happen side by side.
         from cohort.api.stored_ranges import refresh
+        from cohort.storage.tables.amend import check_tables
         from cohort.storage.tables.from_records import write_tables
 
+        check_tables(store)
+        if "method" not in store.about():  # So that a first run, if it is stopped, goes on as it began.
+            store.describe({name: provenance[name] for name in ("settings", "models_folder")})
         if jobs:
             from cohort.execution.dispatch import measure_task
 
@@ -130,6 +135,8 @@ def run(
         counted = Tally()
         write_tables(store, map(counted.add, store.records()))
         messages = removal.messages + (settings.masks.notes(store.names()) if settings.masks else [])
+        if options := settings.unusual_options():
+            messages.append(f"Measured with {' '.join(options)}, as later runs on this folder will be")
         messages += refresh(store, Path(covariates) if covariates else None)
         return Outcome(counted, len(jobs), found.skipped, messages)
 

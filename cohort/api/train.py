@@ -11,8 +11,8 @@ from cohort.pipeline.devices import choose_device
 from cohort.pipeline.model_files import MODELS, weights_path
 from cohort.pipeline.models import read_weights
 from cohort.storage.errors import UsageError, check_choice
-from cohort.storage.files import replacing
 from cohort.storage.inputs.pack import read_pack, write_pack
+from cohort.storage.own_files import check_own, write_own
 from cohort.synthetic.phantom import Phantom
 from cohort.training.training_run import TrainingRun
 from cohort.training.unets import train_locator, train_segmenter
@@ -45,11 +45,13 @@ def read_stacks(data: Path) -> list[LabelledStack]:
 def pack(data: str | os.PathLike[str], file: str | os.PathLike[str]) -> Path:
     """Write the training scans as one small file of cropped slices, for `train`, and return its path.
 
-    data: a folder that holds labelled scans at any depth.
-    file: where to write. Its name ends in .npz.
+    Args:
+        data: A folder that holds labelled scans at any depth.
+        file: Where to write. Its name ends in .npz.
     """
     if Path(file).suffix != ".npz":
         raise UsageError(f"a pack's name ends in .npz, unlike {file}")
+    check_own(Path(file))
     write_pack(Path(file), read_stacks(Path(data)))
     return Path(file)
 
@@ -66,19 +68,21 @@ def train(
 ) -> Path:
     """Train one of the models, and return its weights file. Called again, it goes on from its checkpoint.
 
-    model: which one; docs/training.md lists them.
-    data: a folder that holds labelled scans at any depth, or a file from `pack`.
-    out: the folder for the weights and the checkpoints.
-    steps: for each network. The default is as many as the shipped model had.
-    fine_tune: start from the shipped weights.
-    device: auto, cpu or cuda.
-    progress: show a progress bar.
+    Args:
+        model: Which one; docs/training.md lists them.
+        data: A folder that holds labelled scans at any depth, or a file from `pack`.
+        out: The folder for the weights and the checkpoints.
+        steps: How many steps each network is trained for. The default is as many as the shipped model had.
+        fine_tune: Start from the shipped weights.
+        device: "cpu", "cuda", or "auto" for CUDA where torch can use a GPU.
+        progress: Show a progress bar.
     """
     check_choice("model", model, MODELS)
     if fine_tune and model not in UNETS:
         raise UsageError(f"only the {' and the '.join(UNETS)} can be fine-tuned")
     if steps is not None and steps < 1:
         raise UsageError("steps must be 1 or more")
+    check_own(weights := Path(out) / f"{model}.safetensors")
     stacks = read_stacks(Path(data)) + phantom_stacks()
     training = TrainingRun(stacks, Path(out), choose_device(device), steps, progress)
     if model in UNETS:
@@ -90,6 +94,5 @@ def train(
         except ModuleNotFoundError as error:
             raise UsageError(f"training the {model} model needs cohort's `train` extra ({error})") from error
         trained = trainer(training)
-    with replacing(weights := Path(out) / f"{model}.safetensors") as draft:
-        draft.write_bytes(trained.to_bytes())
+    write_own(weights, trained.to_bytes())
     return weights

@@ -50,13 +50,14 @@ def check_list(store: Store, subject_ids: Sequence[str], arriving: Iterable[str]
 def remove_participants(store: Store, subject_ids: Sequence[str], arriving: Iterable[str] = ()) -> Removal:
     """Delete all that the locked store holds of everyone withdrawn so far."""
     messages = check_list(store, subject_ids, arriving)
-    # Listed first, so that the next run finishes a removal that was interrupted.
-    withdrawn = store.withdraw(with_usual_names(subject_ids))
-    if not withdrawn:
+    if not (subject_ids or store.withdrawn()):
         return Removal(0, messages)
     from cohort.api.stored_ranges import forget, refresh
-    from cohort.storage.tables.amend import drop_withdrawn
+    from cohort.storage.tables.amend import check_tables, drop_withdrawn
 
+    check_tables(store)
+    # Listed first, so that the next run finishes a removal that was interrupted.
+    withdrawn = store.withdraw(with_usual_names(subject_ids))
     removed = remove_visits(store, withdrawn)
     forget(store, withdrawn)
     if removed or subject_ids:

@@ -1,15 +1,13 @@
 """The commands that train and score models."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cohort
 from cohort.cli.options import AddCommand, add_device, add_run_options
 from cohort.evaluation.parts import EVALUATION_PARTS
 from cohort.pipeline.model_files import MODELS
-
-if TYPE_CHECKING:
-    pass
+from cohort.storage.own_files import check_own, write_own
 
 
 def train(**options: Any) -> int:
@@ -22,11 +20,13 @@ def pack(data: Path, out: Path) -> int:
     return 0
 
 
-def evaluate(out: Path | None, **options: Any) -> int:
-    evaluation = cohort.evaluate(**options)
+def evaluate(out: Path | None, impute: bool | None, **options: Any) -> int:
+    if out:
+        check_own(out)
+    evaluation = cohort.evaluate(impute=impute is not False, **options)
     print(evaluation)
     if out:
-        evaluation.subjects.to_parquet(out)
+        write_own(out, evaluation.subjects.to_parquet())
     return 0
 
 

@@ -68,7 +68,9 @@ def add_run_options(command: argparse.ArgumentParser) -> None:
         help="your own weights, or `shipped`; default: as in OUT's last run",
     )
     add(
-        "--no-impute", dest="impute", action="store_false", help="flag incomplete stacks; don't complete them"
+        "--impute",
+        action=argparse.BooleanOptionalAction,
+        help="complete incomplete stacks, or only flag them; default: as in OUT's last run, or else complete",
     )
     add_device(command)
     add("--precision", choices=PRECISIONS, help="default: as in OUT's last run, or else auto")

@@ -1,4 +1,9 @@
-"""Deciding which visits a run must measure, and where their scans come from."""
+"""Deciding which visits a run must measure, and where their scans come from.
+
+1. Every visit that is given or stored is a candidate, unless it was withdrawn (`candidates`).
+2. Its scans come from the input, unless that holds less than the visit's Zarr does (`job_for`).
+3. It is skipped if its input, the method and its corrections are those of its record (`is_done`).
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -49,13 +49,13 @@ class Settings:
         models: PathLike | None = None,
         device: str = "auto",
         precision: str | None = None,
-        impute: bool = True,
+        impute: bool | None = None,
         masks: PathLike | None = None,
         mask_labels: str | None = None,
         ed: str | None = None,
         last_run: Mapping[str, Any] | None = None,
     ) -> "Settings":
-        """`models`, `precision` and `ed`, where they are left out, stay as in the provenance of `last_run`."""
+        """`models`, `precision`, `impute` and `ed`, where left out, stay as in the provenance of `last_run`."""
         from cohort.storage.inputs.given_masks import GivenMasks
 
         if mask_labels and not masks:
@@ -67,6 +67,8 @@ class Settings:
             folder = None if str(models) == SHIPPED and not Path(SHIPPED).exists() else location(models)
         earlier = (last_run or {}).get("settings", {})
         precision, ed = precision or earlier.get("precision", cls.precision), ed or earlier.get("ed", cls.ed)
+        if impute is None:
+            impute = earlier.get("impute", cls.impute)
         return cls(folder, device, precision, impute, given, ed)
 
     def __post_init__(self) -> None:
@@ -75,6 +77,16 @@ class Settings:
         check_choice("ed", self.ed, ED_RULES)
         if self.models and not any((self.models / f"{model}.safetensors").is_file() for model in MODELS):
             raise UsageError(f"{self.models} holds none of {', '.join(f'{m}.safetensors' for m in MODELS)}")
+
+    def unusual_options(self) -> list[str]:
+        """Those that change results and aren't the defaults, as a user types them."""
+        options = {
+            f"--models {self.models}": self.models is not None,
+            f"--precision {self.precision}": self.precision != Settings.precision,
+            "--no-impute": not self.impute,
+            f"--ed {self.ed}": self.ed != Settings.ed,
+        }
+        return [option for option, is_set in options.items() if is_set]
 
     def provenance(self) -> dict[str, Any]:
         """`method` is a hash of the release, weights and settings: results that differ in it never share a table."""

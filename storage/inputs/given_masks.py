@@ -69,12 +69,15 @@ class GivenMasks:
         return found
 
     def notes(self, visit_names: Sequence[str]) -> list[str]:
-        """Of the masks and visits that have no partner."""
+        """Of the masks and visits that have no partner, and of masks that nobody edited."""
         given = self.by_visit()
-        unpaired = {
+        cases = {
             f"mask(s) in {self.folder} match no visit": sorted(given.keys() - set(visit_names)),
             f"visit(s) have no mask in {self.folder}, and keep their own": [
                 name for name in visit_names if name not in given
             ],
+            "mask(s) are unedited exports, which replace no mask that a visit already has": [
+                name for name, mask in given.items() if mask.is_untouched_export()
+            ],
         }
-        return [f"{len(names):,} {what}: {some(names)}" for what, names in unpaired.items() if names]
+        return [f"{len(names):,} {what}: {some(names)}" for what, names in cases.items() if names]

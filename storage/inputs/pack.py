@@ -1,5 +1,6 @@
 """Training stacks as one small .npz file, which NumPy alone can read on another machine."""
 
+import io
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cohort.kernels.values import LabelledStack
-from cohort.storage.files import replacing
+from cohort.storage.own_files import write_own
 
 FORMAT_VERSION = 1
 HALF_SIDE_MM = 105.0
@@ -28,8 +29,10 @@ def write_pack(path: Path, stacks: Sequence[LabelledStack]) -> None:
         arrays[f"images{index}"] = np.rint(roots * 255 / roots.max()).astype(np.uint8)
         arrays[f"masks{index}"], arrays[f"drawn{index}"] = stack.masks[box], stack.drawn
     about = [(stack.pixel_mm, stack.slice_spacing_mm, stack.subject) for stack in stacks]
-    with replacing(path) as draft:
-        np.savez_compressed(draft, format_version=FORMAT_VERSION, about=json.dumps(about), **arrays)
+    np.savez_compressed(
+        file := io.BytesIO(), format_version=FORMAT_VERSION, about=json.dumps(about), **arrays
+    )
+    write_own(path, file.getvalue())
 
 
 def read_pack(path: Path) -> list[LabelledStack]:

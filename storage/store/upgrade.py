@@ -31,7 +31,7 @@ from cohort.storage.store.records import Record
 from cohort.storage.store.visit_zarr import StoredVisit
 from cohort.storage.store.withdrawals import with_usual_names
 from cohort.storage.store.zarr_writer import METADATA
-from cohort.storage.tables.amend import COVARIATES, our_tables, visit_names
+from cohort.storage.tables.amend import COVARIATES, check_tables, our_tables, visit_names
 from cohort.storage.tables.parquet import about_table, read_arrow, write_arrow
 
 PLAN = ".upgrade.json"
@@ -54,6 +54,7 @@ class Plan:
 
 
 def upgrade(store: Contents) -> None:
+    check_tables(store)
     path = store.root / PLAN
     if not path.exists():  # Kept, because the records tell another story once some have moved.
         write_json(path, make_plan(store))

@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 
 from cohort.storage.files import names_in
 from cohort.storage.identity import identity_of
+from cohort.storage.own_files import NotOursError
 from cohort.storage.store.contents import Contents
 from cohort.storage.store.records import Record
 from cohort.storage.tables.columns import TABLES
 from cohort.storage.tables.format_1 import with_todays_columns
 from cohort.storage.tables.from_records import batch_of
-from cohort.storage.tables.parquet import read_arrow, write_arrow
+from cohort.storage.tables.parquet import is_saved_by_another_program, read_arrow, write_arrow
 from cohort.storage.tables.range_columns import RANGE_TABLES
 
 COVARIATES = "covariates"
@@ -23,6 +24,12 @@ def our_tables(store: Contents) -> Iterator[Path]:
     """Any other file in `tables/` is the user's."""
     ours = {*TABLES, *RANGE_TABLES, COVARIATES}
     return (store.table_path(name) for name in names_in(store.root / "tables", ".parquet") if name in ours)
+
+
+def check_tables(store: Contents) -> None:
+    """Raise before anything is changed, if a user's own table bears the name of one of ours."""
+    if foreign := [path for path in our_tables(store) if is_saved_by_another_program(path)]:
+        raise NotOursError(foreign)
 
 
 def visit_names(table: pa.Table) -> pa.ChunkedArray:

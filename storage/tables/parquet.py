@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cohort.storage.errors import UsageError
 from cohort.storage.files import replacing
 from cohort.storage.store.format_version import FORMAT_VERSION, check_format
 from cohort.storage.tables.format_1 import with_todays_columns
@@ -42,9 +43,23 @@ def write_frame(frame: pd.DataFrame, path: Path) -> None:
     write_arrow(table.replace_schema_metadata(table.schema.metadata | version), path)
 
 
-def about_table(path: Path) -> dict[str, Any]:
+def provenance_in(path: Path) -> bytes | None:
+    """Each of our tables holds its provenance. pandas, R and DuckDB drop that when they save it again."""
     with path.open("rb") as file:
-        about = dict(json.loads(pq.read_schema(file).metadata[b"cohort"]))
+        return (pq.read_schema(file).metadata or {}).get(b"cohort")
+
+
+def is_saved_by_another_program(path: Path) -> bool:
+    try:
+        return provenance_in(path) is None
+    except pa.ArrowInvalid:  # A damaged table is nobody's work, and a run writes it anew.
+        return False
+
+
+def about_table(path: Path) -> dict[str, Any]:
+    if (provenance := provenance_in(path)) is None:
+        raise UsageError(f"another program saved {path}: move it away, and `cohort run` writes ours again")
+    about = dict(json.loads(provenance))
     check_format(about["format_version"], path)
     return about
 

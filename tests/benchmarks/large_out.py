@@ -37,13 +37,17 @@ def build(root, visits):
         if index < WITH_SCANS:
             shutil.copytree(store.zarr_path(template.name), store.zarr_path(record.name))
     write_tables(store)
-    people[["subject_id", "sex", "age_years", "height_cm", "weight_kg"]].to_csv(root / "people.csv", index=False)
+    people[["subject_id", "sex", "age_years", "height_cm", "weight_kg"]].to_csv(
+        root / "people.csv", index=False
+    )
     cohort.ranges(store.root, covariates=root / "people.csv")
 
 
 def core_seconds(*arguments):
     before = os.times()
-    subprocess.run([sys.executable, "-m", "cohort", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [sys.executable, "-m", "cohort", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL
+    )
     after = os.times()
     return after.children_user + after.children_system - before.children_user - before.children_system
 
