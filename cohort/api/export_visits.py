@@ -129,7 +129,7 @@ class VisitExport:
         return files
 
     def picture(self, record: Record) -> Files:
-        from cohort.reports.dashboard.contact_sheet import contact_sheet
+        from cohort.reports.dashboard.contact_sheet import contact_sheet  # type: ignore[import-not-found]
 
         if not record.stored:
             return {}

@@ -176,7 +176,7 @@ def labelled(image: Array, lv: Array, prompt: Prompt, draw: Drawer) -> Array:
     is_stray = (mask == Chamber.LV) & ~lv
     mask[is_stray] = (with_disc(mask == Chamber.LA, cv2.MORPH_DILATE, 1) * Chamber.LA)[is_stray]
     mask[lv] = Chamber.LV
-    return mask
+    return np.asarray(mask)
 
 
 def write_labels(source: Path, destination: Path, draw: Drawer) -> None:

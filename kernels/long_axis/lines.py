@@ -42,7 +42,8 @@ def outline(field: Array) -> Array:
     rings = [np.asarray(ring) for ring in contour_generator(z=padded, line_type="Separate").lines(0)]
     if not rings:
         return np.empty((0, 2))
-    return (rings[0] if len(rings) == 1 else max(rings, key=lambda ring: float(area(ring))))[:, ::-1] - 1
+    largest = rings[0] if len(rings) == 1 else max(rings, key=lambda ring: float(area(ring)))
+    return np.asarray(largest[:, ::-1] - 1)
 
 
 def farthest_end(walls: Array, valve_centres: Array) -> Array:
