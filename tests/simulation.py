@@ -1,20 +1,15 @@
 """Output folders of simulated people, whose distributions are known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
-from cohort.kernels.values import Derived, Imputed, Scan
 from cohort.storage.dicom.biobank_writer import FIRST_ID
 from cohort.storage.store.folder import Store
 from cohort.storage.store.migrations import finding_from
 from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
-from cohort.storage.store.visit_zarr import write_visit
 from cohort.storage.tables.columns import INDICES, REGIONAL
 from cohort.storage.tables.parquet import as_arrow, write_arrow
-from cohort.synthetic.phantom import Phantom
 
 # A woman's mean at 60, what a man adds, what a year adds, and the SD.
 NORMAL = {
@@ -68,6 +63,7 @@ def simulate(count, seed=0, troubled=0.0):
         frame[f"{end}_slices_missing"] = frame[f"{end}_slices_imputed"] = rng.choice(3, count, p=shares)
     causes = {"flagged": "doubtful contours: in ", "failed": "unreadable archive: "}
     frame["reason"] = frame["status"].map(causes).astype("string") + frame["subject_id"] + "_20209_2_0.zip"
+    frame["causes"] = frame["reason"].str.partition(":")[0] if count else frame["reason"]
     frame["quality_score"] = rng.beta(8, np.where(frame["status"] == "ok", 0.5, 8))
     frame.loc[frame["status"] == "failed", [*NORMAL, *LOG_NORMAL, "quality_score"]] = np.nan
     return frame
@@ -109,21 +105,3 @@ def record_of(row):
     return Record(
         row["subject_id"], 2, Origin("", 0, ""), "simulated", row["status"], reasons, indices=indices
     )
-
-
-def add_cine(out, row, frames=6, shape=(96, 96)):
-    """Give the row a record and a phantom's scans, in which the first slice of LV is imputed."""
-    store, record = Store.open(out), record_of(row)
-    cine, masks = Phantom.random(int(row["subject_id"])).image(frames, shape)
-    volumes = {
-        f"{name}_volume_ml": ((masks == n).sum((0, 2, 3)) * 0.0324).tolist()
-        for name, n in (("lv", 1), ("rv", 3))
-    }
-    regional = simulate_regional(row.to_frame().T).drop(columns=["subject_id", "visit"]).to_dict("list")
-    acquired = replace(cine, pixels=cine.pixels[2:], slice_mm=cine.slice_mm[2:])
-    imputed = Imputed(cine.pixels[1:2], masks[1:2], cine.slice_mm[1:2])
-    with store.publishing(record.name) as path:
-        write_visit(path, Scan(acquired), Derived(masks[2:], imputed), {})
-    rows = {"curves": {"frame": list(range(frames)), **volumes}, "regional": regional}
-    store.write_record(replace(record, rows=rows))
-    return record.name

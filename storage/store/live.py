@@ -1,15 +1,26 @@
-"""The indices of a store as they stand, while a run may be adding to them."""
+"""The indices and reviews of a store as they stand, while a run and other reviewers may be adding to them."""
 
 import json
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from cohort.storage.covariates.sheets import KEY
+from cohort.storage.files import is_remote
 from cohort.storage.store.folder import Store
 from cohort.storage.store.records import Record
+from cohort.storage.store.reviews import (
+    REVIEWED,
+    Review,
+    names_of,
+    read_review,
+    review_path,
+    reviewed_names,
+    reviews_folder,
+)
+from cohort.storage.store.withdrawals import is_withdrawn
 from cohort.storage.tables.columns import INDICES
 from cohort.storage.tables.from_records import columns_of
 from cohort.storage.tables.parquet import read_frame
@@ -17,9 +28,10 @@ from cohort.storage.tables.parquet import read_frame
 STALE_AFTER_S = 60
 ABSENT = -1.0  # Not 0, which some object stores give as every time.
 RECORDS_A_STEP = 2000
-TYPES = {"subject_id": "string", "visit": "Int32", "status": "string", "reason": "string"}
-TYPES |= dict.fromkeys(("lv_edv_ml", "lv_esv_ml", "lv_ef_pct", "lv_mass_g", "quality_score"), "float64")
-TYPES |= dict.fromkeys(("rv_edv_ml", "rv_esv_ml", "rv_ef_pct"), "float64")
+SETTLED_AFTER_S = 2
+NUMBERS = {*REVIEWED, "lv_ef_pct", "rv_ef_pct", "quality_score"}
+TYPES = {"subject_id": "string", "visit": "Int32", "status": "string", "reason": "string", "causes": "string"}
+TYPES |= {column.name: "float64" for column in INDICES.columns if column.name in NUMBERS}
 
 
 @dataclass(frozen=True)
@@ -63,22 +75,23 @@ def rows_of(records: list[Record]) -> pd.DataFrame:
 def named(visits: pd.DataFrame) -> pd.DataFrame:
     """Indexed by the name of each visit's files."""
     visits = visits.astype(TYPES)
-    names = visits[KEY[0]] + ("_" + visits[KEY[1]].astype("string")).fillna("")
-    return visits.set_axis(pd.Index(names.astype(object)))
+    return visits.set_axis(pd.Index(names_of(visits), dtype="object"))
 
 
 class LiveIndices:
     """The table, overlaid with records that are newer. Each record is read once, and a step's worth at a time."""
 
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store, self.changes = store, 0
         self.load_table()
 
     def load_table(self) -> None:
         path = self.store.table_path(INDICES.name)
-        self.table_time = modified(path)
-        self.visits = named(read_frame(path, list(TYPES))) if self.table_time != ABSENT else rows_of([])
-        self.read_at = dict.fromkeys(self.visits.index, self.table_time)
+        table_time, withdrawn = modified(path), self.store.withdrawn()
+        visits = named(read_frame(path, list(TYPES))) if table_time != ABSENT else rows_of([])
+        self.visits = visits[~visits["subject_id"].isin(withdrawn) & ~visits.index.isin(withdrawn)]
+        self.table_time, self.withdrawn = table_time, withdrawn
+        self.read_at = dict.fromkeys(self.visits.index, table_time)
         self.waiting: list[tuple[str, float]] = []
         self.listed_at: tuple[float, float] | None = None
 
@@ -87,20 +100,63 @@ class LiveIndices:
         folder = self.store.root / "records"
         now = (modified(folder), modified(self.store.root / "progress.json"))
         if now != self.listed_at:
-            times = ((path.stem, modified(path)) for path in folder.glob("[!.]*.json"))
+            times = ((name, modified(self.store.record_path(name))) for name in self.store.names())
             self.waiting = [(name, at) for name, at in times if at > self.read_at.get(name, ABSENT)]
             self.listed_at = now
 
     def step(self) -> bool:
-        """Catch up a little. Returns whether `visits` changed."""
-        if is_new := modified(self.store.table_path(INDICES.name)) != self.table_time:
+        """Catch up a little. Returns whether `visits` changed, which `changes` counts."""
+        has_new_table = modified(self.store.table_path(INDICES.name)) != self.table_time
+        if is_new := has_new_table or self.store.withdrawn() != self.withdrawn:
             self.load_table()
         if not self.waiting:
             self.list_records()
-        batch, self.waiting = dict(self.waiting[:RECORDS_A_STEP]), self.waiting[RECORDS_A_STEP:]
-        if batch:
-            self.read_at |= batch
-            # A record with no method stands in for a visit that is being measured again.
-            rows = rows_of([r for r in map(self.store.read_record, batch) if r and r.method])
+        if batch := dict(self.waiting[:RECORDS_A_STEP]):
+            records = filter(None, map(self.store.read_record, batch))
+            rows = rows_of(
+                [record for record in records if not is_withdrawn(*record.identity, self.withdrawn)]
+            )
             self.visits = pd.concat([self.visits.drop(list(batch), errors="ignore"), rows])
-        return is_new or bool(batch)
+            self.read_at |= batch
+            self.waiting = self.waiting[RECORDS_A_STEP:]
+        has_changed = is_new or bool(batch)
+        self.changes += has_changed
+        return has_changed
+
+
+class LiveReviews:
+    """Everyone's reviews. A file is read again only when it has changed, and `changes` counts those times."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.by_name: dict[str, Review] = {}
+        self.read_at: dict[str, float] = {}
+        self.listed_at: float | None = None
+        self.changes = 0
+        self.step()
+
+    def of(self, names: Iterable[str]) -> list[Review]:
+        return list(filter(None, map(self.by_name.get, names)))
+
+    def reread(self, name: str) -> bool:
+        """Returns whether the visit's review was other than we knew."""
+        try:
+            review = read_review(review_path(self.store, name))
+            is_other, self.by_name[name] = self.by_name.get(name) != review, review
+        except FileNotFoundError:
+            is_other = self.by_name.pop(name, None) is not None
+        self.changes += is_other
+        return is_other
+
+    def step(self) -> None:
+        folder = reviews_folder(self.store)
+        folder_time = modified(folder)
+        if folder_time == self.listed_at and not is_remote(folder):  # An object store's folders have no time.
+            return
+        times = {name: modified(review_path(self.store, name)) for name in reviewed_names(self.store)}
+        for name in times.keys() | set(self.by_name):
+            if times.get(name, ABSENT) != self.read_at.get(name):
+                self.reread(name)
+        self.read_at = times
+        # A disk may give one time to two changes that come close together.
+        self.listed_at = folder_time if abs(time.time() - folder_time) > SETTLED_AFTER_S else None

@@ -32,7 +32,7 @@ USED = {
     column.name: column
     for column in INDICES.columns
     if column in RAW
-    or column.name in ("status", "reason", "lv_gls_basis", *IMPUTED, *MISSING)
+    or column.name in ("status", "reason", "causes", "lv_gls_basis", *IMPUTED, *MISSING)
     or column.name.startswith("dicom_")
 }
 

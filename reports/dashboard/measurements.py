@@ -1,0 +1,50 @@
+"""A visit's numbers as text, for the dashboard and the contact sheet."""
+
+from dataclasses import dataclass
+
+from cohort.reports.labels import label, number
+from cohort.storage.store.records import Record
+from cohort.storage.tables.schema import renamed
+
+VENTRICULAR = ("lv_edv_ml", "lv_esv_ml", "lv_ef_pct", "lv_mass_g", "rv_edv_ml", "rv_esv_ml", "rv_ef_pct")
+LONG_AXIS = (
+    *("la_max_ml", "la_min_ml", "la_ef_pct", "ra_max_ml", "ra_min_ml", "ra_ef_pct"),
+    *("mapse_mm", "tapse_mm"),
+)
+WHOLE_NUMBERS = 10  # A spread for which `number` gives no decimals.
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`value` is the table's, with any imputed slices; `interval` is its 95% interval, if an end was completed."""
+
+    name: str
+    value: str
+    acquired: str
+    interval: str
+
+
+def measurements(record: Record, columns: tuple[str, ...]) -> list[Measurement]:
+    """Those that the visit has."""
+
+    def text(column: str) -> str:
+        value = record.indices.get(column)
+        return "" if value is None else number(value, WHOLE_NUMBERS)
+
+    found = []
+    for column in columns:
+        lower, upper = text(renamed(column, "lower")), text(renamed(column, "upper"))
+        interval = f"{lower}–{upper}" if lower and upper else ""
+        if value := text(column):
+            found.append(Measurement(label(column), value, text(renamed(column, "acquired")), interval))
+    return found
+
+
+def status_in_words(record: Record) -> str:
+    score = record.indices.get("quality_score")
+    parts = [
+        record.status,
+        "" if score is None else f"quality {score:.2f}",
+        "corrected" if record.is_corrected else "",
+    ]
+    return " · ".join(filter(None, parts))
