@@ -93,7 +93,7 @@ class VisitExport:
 
     def covers(self, record: Record) -> bool:
         if self.pictures:
-            return record.stored
+            return True
         if "images" in self.folders:
             return self.has_images(record)
         if self.folders.keys() == {"labels"}:
@@ -129,11 +129,9 @@ class VisitExport:
         return files
 
     def picture(self, record: Record) -> Files:
-        from cohort.reports.dashboard.contact_sheet import contact_sheet  # type: ignore[import-not-found]
+        from cohort.reports.dashboard.contact_sheet import contact_sheet
 
-        if not record.stored:
-            return {}
-        sheet = contact_sheet(record, StoredVisit(self.store.zarr_path(record.name)))
+        sheet = contact_sheet(self.store, record)
         self.check_unchanged(record)
         return {f"{record.name}.png": sheet}
 

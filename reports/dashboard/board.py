@@ -122,7 +122,9 @@ class Dashboard:
             case {"kind": "decide", "seen": seen, "action": "accepted" | "rejected" as action}:
                 return desk.decide(Seen(**seen), action)
             case {"kind": "undo", "seen": seen}:
-                return desk.take_back(Seen(**seen)) if seen else desk.undo_last()
+                return desk.take_back(Seen(**seen))
+            case {"kind": "undo last", "name": name}:
+                return desk.undo_last(name)
             case {"kind": "correct", "seen": seen, "change": change}:
                 return desk.correct(Seen(**seen), change)
             case {"kind": "mask", "seen": seen, "file_name": file_name}:

@@ -13,14 +13,17 @@ from cohort.reports.dashboard.measurements import LONG_AXIS, VENTRICULAR, measur
 from cohort.reports.dashboard.views import (
     FINDING_COLOUR,
     IMPUTED_COLOUR,
+    NO_SCANS,
     STRUCTURES,
+    DamagedScanError,
     View,
     counted_shares,
+    open_scans,
     share_in_words,
     views_of,
 )
+from cohort.storage.store.contents import Contents
 from cohort.storage.store.records import Record
-from cohort.storage.store.visit_zarr import StoredVisit
 
 TILE_PX, TILES_ACROSS = 220, 7
 WIDTH_PX = TILE_PX * TILES_ACROSS
@@ -129,14 +132,25 @@ def numbers_in_words(record: Record) -> str:
     return " · ".join(parts)
 
 
-def contact_sheet(record: Record, visit: StoredVisit) -> bytes:
-    """A PNG. Raises `DamagedScanError` if the stored scans can't be read."""
-    views = views_of(record, visit)
-    blocks = [paragraph(f"{record.name} · {status_in_words(record)}"), paragraph(numbers_in_words(record))]
-    blocks += [paragraph(reason, FINDING_COLOUR) for reason in record.reasons]
+def scan_blocks(store: Contents, record: Record) -> list[Image.Image]:
+    """The pictures, or why there are none: one bad visit doesn't stop an export of thousands."""
+    if not record.stored:
+        return [paragraph(NO_SCANS)]
+    try:
+        views = views_of(record, open_scans(store, record))
+    except DamagedScanError as error:
+        return [paragraph(str(error), FINDING_COLOUR)]
+    blocks = []
     for title, frame in chosen_frames(record, len(views[0].images)):
         blocks += [paragraph(f"{title}: frame {frame}"), tiles(record, views, frame)]
-    blocks.append(colour_key())
+    return [*blocks, colour_key()]
+
+
+def contact_sheet(store: Contents, record: Record) -> bytes:
+    """A PNG."""
+    blocks = [paragraph(f"{record.name} · {status_in_words(record)}"), paragraph(numbers_in_words(record))]
+    blocks += [paragraph(reason, FINDING_COLOUR) for reason in record.reasons]
+    blocks += scan_blocks(store, record)
     file = io.BytesIO()
     Image.fromarray(np.concatenate([np.asarray(block) for block in blocks])).save(
         file, "PNG", compress_level=3

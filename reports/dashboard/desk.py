@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from cohort.reports.dashboard.measurements import changes_in_words
 from cohort.reports.dashboard.screen import Pictures, Screen, current_record, read_pictures, screen_of
 from cohort.reports.dashboard.worklist import Worklist
 from cohort.storage.errors import UsageError
@@ -177,10 +178,11 @@ class Desk:
         self.show(seen.name, was_picked=False)
         return f"{seen.name}: decision undone"
 
-    def undo_last(self) -> str:
-        if not self.own_decisions:
-            raise UsageError('There was no decision of yours to undo. Find an earlier one under "Decided"')
-        name, entry = self.own_decisions[-1]
+    def undo_last(self, name: str) -> str:
+        """It names the visit, or Undo straight after a decision that was refused would hit the one before."""
+        if not self.own_decisions or self.own_decisions[-1][0] != name:
+            raise UsageError(f"Nothing was done: there was no decision of yours on {name} to undo")
+        _, entry = self.own_decisions[-1]
         try:
             record = current_record(self.store, name)
         except UsageError:
@@ -204,7 +206,8 @@ class Desk:
             raise self.refusal(error) from None
         messages = self.corrector(record, change)
         self.show(seen.name, self.was_picked)
-        return ". ".join([f"{seen.name}: measured again", *messages])
+        changes = changes_in_words(record, current_record(self.store, seen.name))
+        return ". ".join([f"{seen.name}: measured again", changes, *messages])
 
     def staleness(self) -> str:
         """What has happened to the visit on screen since it was shown. One that was withdrawn goes at once."""

@@ -9,10 +9,17 @@ import numpy as np
 from PIL import Image
 
 from cohort.kernels.values import Array
-from cohort.reports.dashboard.views import Framing, View, counted_shares, damaged, share_in_words, views_of
+from cohort.reports.dashboard.views import (
+    Framing,
+    View,
+    counted_shares,
+    damaged,
+    open_scans,
+    share_in_words,
+    views_of,
+)
 from cohort.storage.store.folder import Store
 from cohort.storage.store.records import Record
-from cohort.storage.store.visit_zarr import StoredVisit
 
 JPEG_QUALITY = 92
 
@@ -93,8 +100,8 @@ def rate_from_times(time_ms: Array | None) -> float | None:
 
 
 def load_film(store: Store, record: Record, is_whole: bool = False) -> Film:
+    visit = open_scans(store, record)
     try:
-        visit = StoredVisit(store.zarr_path(record.name))
         if visit.has_short_axis:
             rate = visit.about["heart_rate_bpm"] or rate_from_times(visit.array("time_ms"))
         else:

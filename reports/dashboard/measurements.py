@@ -40,6 +40,16 @@ def measurements(record: Record, columns: tuple[str, ...]) -> list[Measurement]:
     return found
 
 
+def changes_in_words(before: Record, after: Record) -> str:
+    earlier = {each.name: each.value for each in measurements(before, VENTRICULAR)}
+    changes = [
+        f"{each.name} {earlier.get(each.name, 'none')} → {each.value}"
+        for each in measurements(after, VENTRICULAR)
+        if each.value != earlier.get(each.name)
+    ]
+    return ", ".join(changes) or "The volumes and the mass are as before"
+
+
 def status_in_words(record: Record) -> str:
     score = record.indices.get("quality_score")
     parts = [

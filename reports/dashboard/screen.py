@@ -15,7 +15,7 @@ from cohort.reports.dashboard.measurements import (
     measurements,
     status_in_words,
 )
-from cohort.reports.dashboard.views import DamagedScanError
+from cohort.reports.dashboard.views import NO_SCANS, DamagedScanError
 from cohort.storage.errors import UsageError
 from cohort.storage.store.corrections import read_history
 from cohort.storage.store.folder import Store
@@ -87,7 +87,7 @@ def read_pictures(store: Store, record: Record, is_whole: bool = False) -> Pictu
     if not record.method:
         return Pictures(record, None, being_measured)
     if not record.has_values and not record.stored:
-        return Pictures(record, None, "No scans could be stored of this visit")
+        return Pictures(record, None, NO_SCANS)
     try:
         pictures = Pictures(record, load_film(store, record, is_whole))
     except DamagedScanError as error:

@@ -6,6 +6,7 @@ import numpy as np
 
 from cohort.kernels.values import Array, Cine
 from cohort.storage.errors import UsageError
+from cohort.storage.store.contents import Contents
 from cohort.storage.store.records import Record
 from cohort.storage.store.visit_zarr import StoredVisit
 
@@ -15,6 +16,7 @@ KEPT_MARGIN_MM = 30  # To zoom out into.
 WINDOW_PERCENTILES = (0.5, 99.7)
 HEADROOM = 1.1  # White, over the brightest blood.
 GAMMA = 0.8  # Brightens the myocardium, which is dark beside blood and fat.
+NO_SCANS = "No scans could be stored of this visit"
 IMPUTED_COLOUR, FINDING_COLOUR = "#ffbe28", "#ff5cf0"
 NAMES_OF_VIEWS = {"2ch": "2-chamber", "3ch": "3-chamber", "4ch": "4-chamber"}
 
@@ -169,11 +171,20 @@ def long_axis_view(cine: Cine, title: str, masks: Array | None, is_whole: bool) 
 def long_axis_views(visit: StoredVisit, is_whole: bool) -> list[View]:
     """Those with contours first."""
     cines, drawn = visit.long_axes(), {each.view: each for each in visit.long_axis_masks()}
+    if not all(cines[n].pixels.any() for n in drawn):
+        raise ValueError("its long-axis images are blank")
     views = [
         long_axis_view(cines[n], NAMES_OF_VIEWS[each.kind], each.masks, is_whole) for n, each in drawn.items()
     ]
     others = [cine for n, cine in enumerate(cines) if n not in drawn]
     return views + [long_axis_view(cine, "Long axis", None, is_whole) for cine in others]
+
+
+def open_scans(store: Contents, record: Record) -> StoredVisit:
+    try:
+        return StoredVisit(store.zarr_path(record.name))
+    except Exception as error:  # Zarr raises many kinds.
+        raise damaged(record, error) from error
 
 
 def views_of(record: Record, visit: StoredVisit, is_whole: bool = False) -> list[View]:

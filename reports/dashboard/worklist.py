@@ -31,6 +31,10 @@ def with_decisions(visits: pd.DataFrame, reviews: LiveReviews) -> pd.DataFrame:
     return pd.concat([visits, found], axis=1).assign(is_open=visits["status"].isin(URGENCY) & is_undecided)
 
 
+def contains(texts: pd.Series, search: str) -> pd.Series:
+    return texts.astype("string").str.contains(search, case=False, regex=False, na=False)
+
+
 def remark(status: str, reason: str, reviewer: str, changed: bool, holder: str | None) -> str:
     if holder is not None:
         return f"open by {holder}"
@@ -57,16 +61,15 @@ class Worklist:
     def matching(self, view: str, search: str) -> pd.DataFrame:
         visits = self.live.visits
         if search:
-            texts = (visits.index.to_series().astype("string"), visits["causes"].fillna(""))
-            in_name, in_causes = (text.str.contains(search, case=False, regex=False) for text in texts)
-            return with_decisions(visits[in_name | in_causes], self.reviews)
+            is_found = contains(visits.index.to_series(), search) | contains(visits["reason"], search)
+            return with_decisions(visits[is_found], self.reviews)
         if view == FAILED:
             return with_decisions(visits[visits["status"] == "failed"], self.reviews)
         visits = with_decisions(visits, self.reviews)
         return visits[visits["is_open"] if view == TO_REVIEW else visits["decision"] != ""]
 
     def relist(self, last: Collection[str] = ()) -> None:
-        """Whoever was searched for by their whole ID; then the flagged and the rest, from the lowest quality."""
+        """The best matches of a search come first; then the flagged and the rest, from the lowest quality."""
         visits, wanted = self.matching(self.view, self.search), self.search.lower()
         names = visits.index.to_series().astype("string")
         order = pd.DataFrame(
@@ -74,6 +77,7 @@ class Worklist:
                 "is_last": names.isin(last),
                 "is_other_visit": names.str.lower() != wanted,
                 "is_other_person": visits["subject_id"].str.lower() != wanted,
+                "is_found_by_reason": ~contains(names, wanted),
                 "urgency": visits["status"].map(URGENCY),
                 "quality_score": visits["quality_score"],
             }

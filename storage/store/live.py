@@ -36,13 +36,14 @@ TYPES |= {column.name: "float64" for column in INDICES.columns if column.name in
 
 @dataclass(frozen=True)
 class Progress:
-    """Of the latest run. `state` is running, finished or stopped."""
+    """Of the latest run. `state` is running, finished or stopped; `started` is in seconds since 1970."""
 
     state: str
     done: int
     total: int
     workers: int
     per_s: float
+    started: float
 
     @property
     def left_s(self) -> float | None:
@@ -57,7 +58,7 @@ def read_progress(store: Store) -> Progress | None:
     is_stale = time.time() - beat["updated"] > STALE_AFTER_S
     state = "finished" if beat["finished"] else "stopped" if is_stale else "running"
     per_s = beat["done"] / max(beat["updated"] - beat["started"], 1)
-    return Progress(state, beat["done"], beat["total"], beat["workers"], per_s)
+    return Progress(state, beat["done"], beat["total"], beat["workers"], per_s, beat["started"])
 
 
 def modified(path: Path) -> float:
@@ -91,7 +92,12 @@ class LiveIndices:
         visits = named(read_frame(path, list(TYPES))) if table_time != ABSENT else rows_of([])
         self.visits = visits[~visits["subject_id"].isin(withdrawn) & ~visits.index.isin(withdrawn)]
         self.table_time, self.withdrawn = table_time, withdrawn
-        self.read_at = dict.fromkeys(self.visits.index, table_time)
+        # A correction or a withdrawal renews the table without taking in the records of a run that stopped.
+        progress = read_progress(self.store)
+        complete_at = table_time
+        if progress and progress.state == "stopped":
+            complete_at = min(table_time, progress.started)
+        self.read_at = dict.fromkeys(self.visits.index, complete_at)
         self.waiting: list[tuple[str, float]] = []
         self.listed_at: tuple[float, float] | None = None
 

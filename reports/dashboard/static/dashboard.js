@@ -9,6 +9,7 @@ import { Requests } from "./requests.js";
 const LEAST_LOOK_MS = 400;
 const TYPING_PAUSE_MS = 250;
 const LARGEST_MASK_MB = 8; // Jupyter drops its connection at a message of 10 MB.
+const SLOW_REQUESTS = { correct: "Measuring again…", mask: "Measuring again…", ranges: "Updating the ranges…" };
 const BUTTON_KEYS = {
   a: ".accept",
   r: ".reject",
@@ -100,9 +101,13 @@ class Page {
     return !this.requests.pending && !this.typing && this.screen === this.model.get("screen");
   }
 
+  get hasJustDecided() {
+    return this.lastRequest?.kind === "decide";
+  }
+
   // Undo may follow a decision at once, without waiting for the next visit.
   get isLeavingADecision() {
-    return this.lastRequest === "decide" && !this.typing && !this.isSettled;
+    return this.hasJustDecided && !this.typing && !this.isSettled;
   }
 
   refreshControls() {
@@ -111,7 +116,7 @@ class Page {
     this.root.classList.toggle("is-waiting", Boolean(this.typing) || this.requests.isSlow);
     for (const button of [".accept", ".reject"]) enable(find(button), isSeen && screen.can_decide);
     for (const button of [".next", ".update-ranges", ".relist"]) enable(find(button), isSettled);
-    const mayUndo = isSettled && model.get("undo") !== null && (this.hasHadALook || this.lastRequest === "decide");
+    const mayUndo = isSettled && model.get("undo") !== null && (this.hasHadALook || this.hasJustDecided);
     enable(find(".undo"), mayUndo || this.isLeavingADecision);
     find(".undo-name").textContent = model.get("undo")?.name ?? "";
 
@@ -129,7 +134,7 @@ class Page {
 
   refreshMessages() {
     const { find, model, requests } = this;
-    const waiting = { text: requests.isSlow ? "Waiting for the kernel…" : "" };
+    const waiting = { text: SLOW_REQUESTS[requests.pending?.kind] ?? (requests.isSlow ? "Waiting for the kernel…" : "") };
     const message = requests.pending ? waiting : (this.ownMessage ?? model.get("message"));
     find(".message").textContent = message.text ?? "";
     find(".message").classList.toggle("is-error", Boolean(message.is_error));
@@ -139,7 +144,7 @@ class Page {
   }
 
   ask(request, buffers) {
-    this.lastRequest = request.kind;
+    this.lastRequest = request;
     this.ownMessage = null;
     this.requests.send(request, buffers);
   }
@@ -239,8 +244,9 @@ class Page {
     this.onPress(".next", () => this.ask({ kind: "next" }));
     this.onPress(".update-ranges", () => this.ask({ kind: "ranges" }));
     this.onPress(".undo", () => {
-      const isOnScreen = !this.isLeavingADecision && this.model.get("undo").is_on_screen;
-      this.ask({ kind: "undo", seen: isOnScreen ? this.screen.seen : null });
+      if (this.isLeavingADecision) this.ask({ kind: "undo last", name: this.lastRequest.seen.name });
+      else if (this.model.get("undo").is_on_screen) this.ask({ kind: "undo", seen: this.screen.seen });
+      else this.ask({ kind: "undo last", name: this.model.get("undo").name });
     });
   }
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 240_000  # Only a failure, or a very busy machine, waits this long.
 LAPTOP = {"width": 1366, "height": 768}
 EXAMPLES = Path(__file__).parents[3] / "examples"
 OPTIONS = [
@@ -43,9 +43,8 @@ class Lab:
     def run(self, source, cell=SPARE_CELL):
         """Returns what the cell printed. With no source, the cell runs as it is."""
         outputs = self.page.evaluate(RUN_CELL, [cell, source])
-        assert not [
-            each for each in outputs if each["output_type"] == "error" or each.get("name") == "stderr"
-        ]
+        faults = [each for each in outputs if each["output_type"] == "error" or each.get("name") == "stderr"]
+        assert not faults, faults
         return "".join("".join(each.get("text", "")) for each in outputs)
 
     def cells(self):

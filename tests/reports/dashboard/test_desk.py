@@ -57,8 +57,27 @@ def test_undo_leaves_a_later_decision_of_another_reviewer_alone(store, people, b
     board.desk.decide(board.desk.screen.seen, "accepted")
     reviewed(store, people.loc[0], "rejected", "second")
     with pytest.raises(cohort.UsageError, match="replaced"):
-        board.desk.undo_last()
+        board.desk.undo_last("9000001_2")
     assert read_reviews(store)[0].standing.reviewer == "second"
+
+
+def test_undo_straight_after_a_refused_decision_leaves_the_one_before_alone(store, people, board):
+    board.desk.lead_on()
+    board.desk.decide(board.desk.screen.seen, "accepted")
+    reviewed(store, people.loc[1], "accepted", "second")
+    with pytest.raises(cohort.UsageError, match="Nothing was done"):
+        board.desk.decide(board.desk.screen.seen, "rejected")
+    with pytest.raises(cohort.UsageError, match="no decision of yours on 9000002_2"):
+        board.desk.undo_last("9000002_2")
+    assert [review.standing.action for review in read_reviews(store)] == ["accepted", "accepted"]
+
+
+@pytest.mark.parametrize(
+    ("search", "first"), [("CUT short", "Case-X_2"), (" case-x ", "Case-X_2"), ("3", "9000003_2")]
+)
+def test_a_search_finds_ids_and_then_reasons(board, search, first):
+    board.desk.find(worklist.TO_REVIEW, search)
+    assert board.desk.name == first
 
 
 def test_only_the_visit_on_screen_can_be_decided(store, board):
@@ -81,7 +100,7 @@ def test_a_visit_that_was_read_ahead_is_read_again_once_it_has_changed(store, bo
     assert board.desk.name == record.name and "being measured again" in board.desk.screen.problem
 
 
-@pytest.mark.parametrize("lost", [".", "image/c", "mask/c", "imputed/c", "extras.npz"])
+@pytest.mark.parametrize("lost", [".", "image/c", "mask/c", "imputed/c", "long_axis/c", "extras.npz"])
 def test_a_visit_with_a_lost_file_cannot_be_decided(store, board, lost):
     path = store.zarr_path("9000002_2") / lost
     shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -1,4 +1,5 @@
 import io
+import shutil
 import zlib
 from dataclasses import replace
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
+from cohort.cli.main import main
 from cohort.kernels.values import Derived, Scan
 from cohort.reports.dashboard.contact_sheet import TILE_PX, contact_sheet, tile
 from cohort.reports.dashboard.film import load_film, tile_of
@@ -60,7 +62,7 @@ def test_a_stack_stored_apex_first_is_shown_base_first_with_its_own_numbers(stor
 
 def test_a_contact_sheet_has_contours_and_marks_and_the_frame_that_a_finding_names(store):
     sheets = [
-        Image.open(io.BytesIO(contact_sheet(store.read_record(name), StoredVisit(store.zarr_path(name)))))
+        Image.open(io.BytesIO(contact_sheet(store, store.read_record(name))))
         for name in ("9000001_2", "9000004_2")
     ]
     for colour in (*COLOURS.values(), IMPUTED_COLOUR):
@@ -68,6 +70,23 @@ def test_a_contact_sheet_has_contours_and_marks_and_the_frame_that_a_finding_nam
     assert sheets[0].height > 1.4 * sheets[1].height
     with_finding, without = (len(where(sheet, FINDING_COLOUR)[0]) for sheet in sheets)
     assert with_finding - without > 4 * TILE_PX
+
+
+def test_every_chosen_visit_gets_a_sheet_even_if_its_scans_are_damaged_or_were_never_read(store, tmp_path):
+    store.describe({"method": "simulated"})
+    shutil.rmtree(store.zarr_path("9000002_2"))
+    folder, chosen = tmp_path / "sheets", ["9000002", "9000003", "Case-X"]
+    assert (
+        main(
+            ["export", str(store.root), "--pictures", str(folder), *(f"--subject={each}" for each in chosen)]
+        )
+        == 0
+    )
+    damaged, whole, failed = sheets = [Image.open(folder / f"{each}_2.png") for each in chosen]
+    assert len(list(folder.glob("*.png"))) == len(sheets)
+    assert len(where(whole, COLOURS["LV"])[0]) > TILE_PX
+    for sheet in (damaged, failed):
+        assert sheet.height < TILE_PX and len(where(sheet, FINDING_COLOUR)[0])
 
 
 def test_a_failed_visit_and_one_with_a_long_axis_alone_can_be_seen(store):
@@ -79,4 +98,4 @@ def test_a_failed_visit_and_one_with_a_long_axis_alone_can_be_seen(store):
             write_visit(path, *stored, {})
         film = load_film(store, record := replace(record, status=status))
         assert (film.tiles[0].title, film.beats_per_minute) == (title, HEART_RATE_BPM)
-        assert contact_sheet(record, StoredVisit(store.zarr_path(record.name))).startswith(b"\x89PNG")
+        assert contact_sheet(store, record).startswith(b"\x89PNG")

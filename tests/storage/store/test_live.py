@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from cohort.storage.store import live
 from cohort.storage.store.folder import Store
 from cohort.storage.store.reviews import review_path
 from tests.reviewing import beat, reviewed
-from tests.simulation import record_of, simulate
+from tests.simulation import record_of, simulate, write_out
 
 
 @pytest.fixture
@@ -28,6 +30,16 @@ def test_records_are_read_a_step_at_a_time_before_there_is_a_table(store, monkey
     indices = live.LiveIndices(store)
     steps = [(indices.step(), len(indices.visits)) for _ in range(4)]
     assert steps == [(True, 4), (True, 8), (True, 10), (False, 10)]
+
+
+def test_a_table_that_was_amended_does_not_hide_the_records_of_a_run_that_stopped(tmp_path):
+    people = simulate(2)
+    store = Store.open(write_out(tmp_path, people)[0])
+    store.write_record(replace(record_of(people.loc[0]), status="flagged"))
+    beat(store.root, 1, silent_s=61)
+    store.table_path("indices").touch()
+    (indices := live.LiveIndices(store)).step()
+    assert indices.visits["status"].to_dict() == {"9000001_2": "flagged", "9000002_2": "ok"}
 
 
 def test_reviews_are_followed_as_they_come_change_and_go(store):
