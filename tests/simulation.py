@@ -9,6 +9,7 @@ from cohort.storage.store.migrations import finding_from
 from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
 from cohort.storage.tables.columns import INDICES, REGIONAL
+from cohort.storage.tables.index_tables import ACQUIRED
 from cohort.storage.tables.parquet import as_arrow, write_arrow
 
 # A woman's mean at 60, what a man adds, what a year adds, and the SD.
@@ -27,9 +28,12 @@ NORMAL = {
     "lv_gcs_pct": (-22, 2, 0, 3),
     "lv_grs_pct": (47, -4, 0.1, 8),
     "lv_gls_pct": (-19, 1, 0.02, 2.5),
+    "la_max_ml": (66, 12, -0.1, 12),
+    "la_ef_pct": (61, -1, -0.2, 6),
+    "mapse_mm": (14, 0.5, -0.08, 2),
     "lv_sphericity": (0.42, -0.02, 0.001, 0.05),
     "lv_peak_ejection_rate_ml_per_s": (330, 90, -2, 60),
-    "lv_peak_filling_rate_ml_per_s": (300, 40, -4, 60),
+    "lv_peak_filling_rate_ml_per_s": (300, 40, -3, 45),
 }
 # The same, of the logarithm.
 LOG_NORMAL = {"lv_esv_ml": (3.9, 0.3, -0.008, 0.28), "rv_esv_ml": (4.05, 0.4, -0.006, 0.25)}
@@ -67,6 +71,21 @@ def simulate(count, seed=0, troubled=0.0):
     frame["quality_score"] = rng.beta(8, np.where(frame["status"] == "ok", 0.5, 8))
     frame.loc[frame["status"] == "failed", [*NORMAL, *LOG_NORMAL, "quality_score"]] = np.nan
     return frame
+
+
+def with_acquisition(frame, seed=0):
+    """Give `simulate`'s people three scanners at two centres, and the acquired values of completed stacks."""
+    rng = np.random.default_rng(seed)
+    scanner = rng.choice(["k1", "k2", "k3"], len(frame), p=[0.5, 0.3, 0.2])
+    lost_share = frame["basal_slices_imputed"] * rng.uniform(0.03, 0.09, len(frame))
+    return frame.assign(
+        scanner_key=scanner,
+        scanner_manufacturer="SIEMENS",
+        scanner_model="Aera",
+        scanner_field_strength_t=1.5,
+        centre=np.where(scanner == "k1", "North", "South"),
+        **{twin: frame[name] * (1 - lost_share) for name, twin in ACQUIRED.items() if name in frame},
+    )
 
 
 def simulate_regional(frame, seed=0):

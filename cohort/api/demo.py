@@ -13,6 +13,7 @@ from cohort.kernels.values import Label
 from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets, write_archive
 from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike
+from cohort.storage.own_files import write_own
 from cohort.storage.store.folder import Store
 from cohort.synthetic.phantom import Phantom
 
@@ -53,9 +54,8 @@ def demo(out: PathLike = "demo", *, progress: bool = True) -> pd.DataFrame:
     for subject, phantom in phantoms.items():
         if not (path := scans / f"{subject}_20209_2_0.zip").exists():
             write_archive(path, cine_datasets(phantom.image()[0], subject))
-    made_up_covariates(phantoms).to_csv(
-        covariates := scans.with_name("synthetic-covariates.csv"), index=False
-    )
+    covariates = scans.with_name("synthetic-covariates.csv")
+    write_own(covariates, made_up_covariates(phantoms).to_csv(index=False).encode())
     run(scans, out, covariates=covariates, progress=progress)
     report(out)
     table = read_table(out).set_index("subject_id").loc[list(phantoms)]

@@ -30,6 +30,8 @@ def export(
     labels: PathLike | None = None,
     pictures: PathLike | None = None,
     csv: PathLike | None = None,
+    plink: PathLike | None = None,
+    inverse_normal: bool = False,
     progress: bool = True,
 ) -> int:
     """Write files for other programs. A file that cohort didn't write, or that was edited, stops the export.
@@ -43,6 +45,8 @@ def export(
         labels: A folder for corrected visits, as the `sa.nii.gz` and `label_sa.nii.gz` that `train` reads.
         pictures: A folder for `<visit>.png`, a contact sheet with the contours.
         csv: A folder for `<table>.csv`.
+        plink: A phenotype file for PLINK and regenie. Its covariates go beside it, as `<name>_covariates`.
+        inverse_normal: Whether `plink` holds each measure's rank-based inverse-normal transform.
         progress: Whether to show a progress bar on a terminal.
 
     Returns:
@@ -55,7 +59,9 @@ def export(
         "labels": labels,
     }
     folders = {kind: target_folder(folder) for kind, folder in wanted.items() if folder is not None}
-    if not folders and pictures is None and csv is None:
+    if inverse_normal and plink is None:
+        raise UsageError("--inverse-normal goes with --plink FILE")
+    if not folders and pictures is None and csv is None and plink is None:
         raise UsageError("nothing to export: give a folder for at least one kind of file")
     store = Store.open(out)
     chosen = None
@@ -72,5 +78,9 @@ def export(
     chosen_names = None if chosen is None else [record.name for record in chosen]
     if csv is not None:
         export_csv(store, target_folder(csv), chosen_names)
+    if plink is not None:
+        from cohort.api.plink import export_plink
+
+        export_plink(store, location(plink), inverse_normal, chosen_names)
     visits.write_all(names, progress)
     return count_with_values(store, chosen_names) if count is None else count

@@ -1,22 +1,58 @@
 """`cohort report`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from cohort.api.stored_ranges import REPORT, draw_report, publish, ranges_of, saved_options
+from cohort.api.range_request import Request
+from cohort.api.stored_ranges import REPORT
+from cohort.reports.pages.report import write_report
 from cohort.reports.statistics.disclosure import shareable
-from cohort.storage.files import PathLike
+from cohort.storage.errors import UsageError
+from cohort.storage.files import PathLike, location
 from cohort.storage.store.folder import Store
 
-if TYPE_CHECKING:  # Imported where used: every run ends in this module, and these are slow to load.
-    pass
+
+def report_with_messages(
+    source: PathLike, output: PathLike | None, request: Request
+) -> tuple[Path, list[str]]:
+    path = location(source)
+    if path.is_dir() and not output:
+        with (store := Store.open(path)).locked():
+            found = request.save(store)
+            write_report(shareable(found), store.root / REPORT)
+        return store.root / REPORT, found.messages
+    if (page := location(output or REPORT)).suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{page} must end in .html")
+    found = request.read(path)
+    write_report(shareable(found), page)
+    return page, found.messages
 
 
-def report(out: PathLike) -> Path:
-    """Bring the ranges up to date, and write `out/report.html` with its figures in `out/report_figures`."""
-    with (store := Store.open(out)).locked():
-        found = ranges_of(store, None, saved_options(store))
-        (path := store.root / REPORT).unlink(missing_ok=True)
-        publish(store, found)
-        draw_report(shareable(found), path)
-    return path
+def report(
+    out: PathLike,
+    *,
+    covariates: PathLike | None = None,
+    output: PathLike | None = None,
+    by: str | Sequence[str] | None = None,
+    where: str | None = None,
+    age_bands: Sequence[int] | None = None,
+    reset: bool = False,
+) -> Path:
+    """Write one page that holds no individual's data, and its figures beside it. See docs/report.md.
+
+    Args:
+        out: An output folder, or any table of indices.
+        output: The .html file to write. Without it, a folder gets `report.html` and up-to-date ranges, and
+            a table's report is `./report.html`.
+        covariates: A file of sex, age, height, weight and anything else about the people. Left out, an
+            output folder uses the one that it saved.
+        by: Columns whose values make further strata, such as "centre".
+        where: A condition that picks a healthy subset, such as "bmi < 30 and smoker == 0".
+        age_bands: The first age of each group, and then the age after the last: (40, 60, 80).
+        reset: Forget the saved `by`, `where` and `age_bands`. Otherwise one that is left out stays as the
+            folder saved it, and an empty one is cleared.
+
+    Returns:
+        The page's path.
+    """
+    return report_with_messages(out, output, Request(covariates, by, where, age_bands, reset))[0]

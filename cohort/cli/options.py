@@ -87,5 +87,5 @@ def add_covariates(command: argparse.ArgumentParser) -> None:
         "--covariates",
         type=Path,
         metavar="FILE",
-        help="sex, age, height and weight: CSV, TSV, Excel or Parquet",
+        help="sex, age, height and weight: CSV, TSV, Excel, Stata or Parquet",
     )

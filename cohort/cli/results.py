@@ -76,6 +76,8 @@ def add_export(add: AddCommand) -> None:
     option("--labels", metavar="DIR", help="write the corrected visits as data for `cohort train`")
     option("--pictures", metavar="DIR", help="write DIR/<visit>.png, a contact sheet with the contours")
     option("--csv", metavar="DIR", help="write DIR/<table>.csv")
+    option("--plink", metavar="FILE", help="write phenotypes for PLINK and regenie, and covariates beside")
+    option("--inverse-normal", action="store_true", help="with --plink: transform each measure by its ranks")
 
 
 def add_correct(add: AddCommand) -> None:

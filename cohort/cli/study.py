@@ -1,15 +1,13 @@
 """The commands that take the tables to a paper."""
 
+import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cohort
 from cohort.cli.messages import tell
 from cohort.cli.options import AddCommand, add_covariates
 from cohort.storage.files import location
-
-if TYPE_CHECKING:
-    pass
 
 
 def ranges(source: str, output: Path | None, **options: Any) -> int:
@@ -21,55 +19,67 @@ def ranges(source: str, output: Path | None, **options: Any) -> int:
     return 0
 
 
-def report(out: str) -> int:
-    print(f"Wrote {cohort.report(out)}")
+def report(source: str, output: Path | None, **options: Any) -> int:
+    from cohort.api.range_request import Request
+    from cohort.api.report import report_with_messages
+
+    page, messages = report_with_messages(source, output, Request(**options))
+    tell(messages)
+    print(f"Wrote {page}")
     return 0
 
 
-def compare(output: Path, **tables: str) -> int:
-    comparison = cohort.compare(output=output, **tables)
+def compare(output: Path, **options: Any) -> int:
+    comparison = cohort.compare(output=output, **options)
     tell(comparison.messages)
     print(f"{comparison}\nDifferences are the second minus the first. Wrote {output / 'comparison.html'}")
+    if comparison.is_paired:
+        print(f"The pairs that disagree most are in {output / 'disagreements.csv'}")
     return 0
 
 
-def ages(text: str) -> list[int]:
-    return [int(age) for age in text.split(",")]
+def numbers(text: str) -> list[int]:
+    return [int(number) for number in text.split(",")] if text.strip() else []
 
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-def add_commands(add: AddCommand) -> None:
-    command = add(ranges, "reference ranges by sex and age, of a run or of any table of indices")
-    command.add_argument("source", metavar="OUT|TABLE")
+def add_range_options(command: argparse.ArgumentParser, output: str) -> None:
+    add = command.add_argument
+    add("source", metavar="OUT|TABLE")
     add_covariates(command)
-    command.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="a .parquet or .csv to write, leaving OUT as it is"
-    )
-    command.add_argument(
-        "--by",
-        type=names,
-        action="extend",
-        default=[],
-        metavar="COLUMN",
-        help="further strata, such as centre",
-    )
-    command.add_argument("--where", metavar="CONDITION", help='a healthy subset: "bmi < 30 and smoker == 0"')
-    command.add_argument(
+    add("-o", "--output", type=Path, metavar="FILE", help=f"{output} to write, leaving OUT as it is")
+    add("--by", type=names, action="extend", metavar="COLUMN", help="further strata, such as centre")
+    add("--where", metavar="CONDITION", help='a healthy subset: "bmi < 30 and smoker == 0"')
+    add(
         "--age-bands",
-        type=ages,
+        type=numbers,
         metavar="AGES",
         help="40,60,80 gives 40-59 and 60-79; default: 45-54, 55-64, ...",
     )
+    add(
+        "--reset",
+        action="store_true",
+        help='forget the saved --by, --where and --age-bands; "" clears just one',
+    )
 
-    command = add(report, "write OUT/report.html, which holds no individual's data, and its figures")
-    command.add_argument("out", metavar="OUT")
 
-    command = add(compare, "bias, limits of agreement and more, between two tables of indices")
+def add_commands(add: AddCommand) -> None:
+    command = add(ranges, "reference ranges by sex and age, of a run or of any table of indices")
+    add_range_options(command, "a .parquet or .csv")
+
+    command = add(report, "write report.html, which holds no individual's data, and its figures")
+    add_range_options(command, "an .html file")
+
+    command = add(compare, "bias, limits of agreement and more, between two tables or two visits")
     command.add_argument("first", metavar="TABLE", help="the reference: a table or an OUT")
-    command.add_argument("second", metavar="TABLE")
+    command.add_argument("second", metavar="TABLE", nargs="?", help="default: another visit from the first")
     command.add_argument(
         "-o", "--output", type=Path, default=Path("comparison"), metavar="DIR", help="default: comparison"
     )
+    command.add_argument(
+        "--visits", type=numbers, metavar="A,B", help="pair visit A of the first with visit B of the second"
+    )
+    command.add_argument("--acquired", action="store_true", help="use the values without imputed slices")

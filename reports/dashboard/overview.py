@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cohort.reports.labels import label
-from cohort.reports.statistics.disclosure import bin_width, histogram
+from cohort.reports.statistics.histograms import bin_width, histogram
 from cohort.storage.store.live import Progress
 from cohort.storage.tables.columns import CAUSE_SEPARATOR
 

@@ -1,7 +1,8 @@
-"""Figures of a cohort. None uses pyplot, so none needs a display or touches a notebook's own figures."""
+"""What all figures share. None uses pyplot, so none needs a display or touches a notebook's own figures."""
 
 import io
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,15 +10,16 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Wedge
 
-from cohort.reports.labels import WALLS, label
+from cohort.reports.labels import WALLS
 
-COLOURS = {"female": "#d1603d", "male": "#2b6ca3"}
-NEUTRAL, INK = "#5b7083", "#1d2730"
+NEUTRAL, INK, ACCENT = "#5b7083", "#1d2730", "#b3402a"
+FONT_PT, CHARACTERS_AN_INCH = 9, 15
+# Around each panel, for its labels; and above all, for the key.
+LEFT_IN, RIGHT_IN, BELOW_IN, ABOVE_IN, KEY_IN = 0.62, 0.15, 0.46, 0.3, 0.25
 # Each ring of the AHA's 17 segments, from the base: its outer radius, width and segments.
 RINGS = ((1, 0.27, range(1, 7)), (0.73, 0.27, range(7, 13)), (0.46, 0.29, range(13, 17)), (0.17, 0.17, [17]))
 ANTERIOR_DEG = 90
@@ -33,74 +35,65 @@ EDITABLE_TEXT: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42, "sv
 
 
 def as_bytes(figure: Figure, kind: str, dpi: int = 150) -> bytes:
-    file = io.BytesIO()
+    """Without a date, so that the same figure gives the same bytes."""
+    file, undated = io.BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
     with mpl.rc_context(EDITABLE_TEXT):
-        figure.savefig(file, format=kind, dpi=dpi)
-    figure.set_layout_engine("none")  # Laid out now; a second format needn't pay for it again.
+        figure.savefig(file, format=kind, dpi=dpi, metadata=undated)
     return file.getvalue()
 
 
 def panels(
-    count: int, columns: int = 3, size_in: tuple[float, float] = (3.2, 2.4)
+    count: int, columns: int = 3, size_in: tuple[float, float] = (2.45, 1.95)
 ) -> tuple[Figure, list[Axes]]:
+    """Three columns fit an A4 page at full size. The margins are fixed: working them out takes twice as long."""
     rows, columns = math.ceil(count / columns), min(count, columns)
-    figure = Figure((size_in[0] * columns, size_in[1] * rows + 0.3), layout="constrained")
+    width_in, height_in = size_in[0] * columns + RIGHT_IN, size_in[1] * rows + KEY_IN
+    figure = Figure((width_in, height_in))
+    figure.subplots_adjust(
+        left=LEFT_IN / width_in,
+        right=1 - RIGHT_IN / width_in,
+        bottom=BELOW_IN / height_in,
+        top=1 - (KEY_IN + ABOVE_IN) / height_in,
+        wspace=LEFT_IN / (size_in[0] - LEFT_IN),
+        hspace=(BELOW_IN + ABOVE_IN) / (size_in[1] - BELOW_IN - ABOVE_IN),
+    )
     axes = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)
-        each.tick_params(labelsize=9)
-        each.locator_params(nbins=5)
+        each.tick_params(labelsize=FONT_PT)
+        each.locator_params(nbins=4)
     return figure, axes
+
+
+def name_panel(axes: Axes, title: str, x: str, y: str) -> None:
+    """At fixed places, which spares measuring the ticks."""
+    width_in, height_in = axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
+    fits = int((width_in + LEFT_IN / 2) * CHARACTERS_AN_INCH)
+    axes.set_title(textwrap.fill(title, fits), fontsize=FONT_PT, y=1, pad=3, linespacing=1)
+    axes.set_xlabel(x, fontsize=FONT_PT)
+    axes.set_ylabel(y, fontsize=FONT_PT)
+    axes.xaxis.set_label_coords(0.5, -0.26 / height_in)
+    axes.yaxis.set_label_coords(-(LEFT_IN - 0.17) / width_in, 0.5)
 
 
 def add_key(figure: Figure, colours: Mapping[str, str]) -> None:
     handles = [Patch(color=colour, label=name) for name, colour in colours.items()]
-    figure.legend(handles=handles, loc="outside upper right", ncols=len(handles), frameon=False)
-
-
-def age_curves(curves: pd.DataFrame) -> Figure:
-    """The median, the middle half and the 95% limits."""
-    figure, axes = panels(curves["measure"].nunique())
-    for each, (measure, both) in zip(axes, curves.groupby("measure", sort=False), strict=True):
-        for sex, rows in both.groupby("sex"):
-            colour, age = COLOURS[str(sex)], rows["age_years"]
-            each.fill_between(age, rows["p25"], rows["p75"], color=colour, alpha=0.18, linewidth=0)
-            each.plot(age, rows["p50"], color=colour)
-            each.plot(age, rows[["p2_5", "p97_5"]], color=colour, linewidth=0.9, linestyle="--")
-        each.set(xlabel="Age (years)", ylabel=label(str(measure)))
-    add_key(figure, COLOURS)
-    return figure
+    figure.legend(handles=handles, loc="upper left", ncols=len(handles), frameon=False, fontsize=FONT_PT)
 
 
 def draw_bars(axes: Axes, bars: pd.DataFrame, colour: str) -> None:
     """One outline for the lot: a patch for each bar is ten times slower."""
     edges = np.column_stack([bars["left"], bars["left"] + bars["width"]]).ravel()
     heights = np.column_stack([bars["people"], np.zeros(len(bars))]).ravel()[:-1]
-    axes.stairs(heights, edges, fill=True, color=colour, alpha=0.55, linewidth=0)
-
-
-def distributions(histograms: pd.DataFrame) -> Figure:
-    figure, axes = panels(histograms["measure"].nunique())
-    for each, (measure, both) in zip(axes, histograms.groupby("measure", sort=False), strict=True):
-        for sex, bars in both.groupby("sex"):
-            draw_bars(each, bars, COLOURS[str(sex)])
-        each.set(xlabel=label(str(measure)), ylabel="People")
-    add_key(figure, COLOURS)
-    return figure
-
-
-def coverage_bars(coverage: pd.DataFrame) -> Figure:
-    """Bars are drawn from the counts as published, so a hidden count has none."""
-    rows = coverage[coverage["end"] != ""]
-    heights = [0 if "<" in text else int("".join(filter(str.isdigit, text))) for text in rows["visits"]]
-    figure, (axes,) = panels(1, size_in=(6.4, 2.6))
-    colours = rows["end"].map({"both": NEUTRAL, "Base": "#3d8f7d", "Apex": "#c99a2e"})
-    axes.bar_label(
-        axes.barh(rows["what"], heights, color=colours), list(rows["visits"]), padding=3, fontsize=9
+    bars_drawn = axes.fill_between(
+        edges, np.append(heights, 0), step="post", color=colour, alpha=0.55, linewidth=0
     )
-    axes.set(xlabel="Visits", xlim=(0, 1.15 * max(*heights, 5)))
-    axes.invert_yaxis()
-    return figure
+    bars_drawn.sticky_edges.y.append(0)
+
+
+def draw_agreement_lines(axes: Axes, bias: float, lower: float, upper: float) -> None:
+    for height, style in ((bias, "-"), (lower, "--"), (upper, "--")):
+        axes.axhline(height, color=ACCENT, linestyle=style, linewidth=1)
 
 
 def fixed_scale(measure: str) -> Normalize:
@@ -150,20 +143,3 @@ def draw_bulls_eye(
     edge = WALL_NAME_RADIUS + 0.08
     axes.set(xlim=(-edge, edge), ylim=(-edge, edge), aspect="equal")
     axes.set_axis_off()
-
-
-def bulls_eyes(regional: pd.DataFrame) -> Figure:
-    """Each segment's mean over the age groups that are shown."""
-    keys = ["measure", "sex", "segment"]
-    sums = regional.assign(total=regional["n"] * regional["mean"]).groupby(keys)[["n", "total"]].sum()
-    means = sums["total"] / sums["n"]
-    measures, sexes = regional["measure"].unique(), sorted(regional["sex"].unique())
-    figure, axes = panels(len(measures) * len(sexes), len(measures), (2.5, 2.9))
-    for column, measure in enumerate(measures):
-        own, stack = means.loc[measure], axes[column :: len(measures)]
-        scale = Normalize(own.min(), own.max())
-        for each, sex in zip(stack, sexes, strict=True):
-            draw_bulls_eye(each, own.get(sex, pd.Series()).to_dict(), scale)
-            each.set_title(f"{label(measure)}, {sex}", fontsize=10)
-        figure.colorbar(ScalarMappable(scale, "viridis"), ax=stack, location="bottom", shrink=0.8, pad=0.02)
-    return figure

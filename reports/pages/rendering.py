@@ -1,17 +1,48 @@
-"""HTML from the templates, in which whatever a user wrote stays text, and the figures beside it."""
+"""A page as one HTML file, in which whatever a user wrote stays text, with its figures beside it."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
+import pandas as pd
+import pyarrow as pa
 
 from cohort.reports.labels import label, number
+from cohort.reports.pages.blocks import Block, Picture, Section, Table, unfolded
 from cohort.reports.pages.plots import as_bytes
-from cohort.storage.files import remove_tree, replacing
+from cohort.storage.export.csv import csv_bytes
+from cohort.storage.own_files import OwnFiles
+
+MEDIA_TYPES = {"svg": "image/svg+xml", "csv": "text/csv;charset=utf-8"}
+
+
+@dataclass(frozen=True)
+class Page:
+    """`stamp` tells what the page was drawn from."""
+
+    title: str
+    opening: list[Block]
+    sections: list[Section]
+    stamp: str = ""
+
+
+def data_uri(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    return csv_bytes(pa.Table.from_pandas(frame, preserve_index=False))
+
+
+def csv_uri(table: Table) -> str:
+    if table.data is None:
+        columns = [pa.array(column, pa.string()) for column in zip(*table.rows, strict=True)]
+        return data_uri(csv_bytes(pa.table(columns, names=table.head[0])), MEDIA_TYPES["csv"])
+    return data_uri(as_csv(table.data.round(4)), MEDIA_TYPES["csv"])
 
 
 @cache
@@ -21,7 +52,7 @@ def environment() -> jinja2.Environment:
     found = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    found.filters |= {"label": label, "number": number, "count": lambda n: f"{n:,.0f}"}
+    found.filters |= {"label": label, "number": number, "count": lambda n: f"{n:,.0f}", "csv_uri": csv_uri}
     return found
 
 
@@ -29,22 +60,18 @@ def render(template: str, **values: Any) -> str:
     return environment().get_template(template).render(values)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+def write_page(page: Page, path: Path, beside: Mapping[str, bytes | None]) -> None:
+    """Write the page, each figure as SVG and PDF in `<page>_figures/`, and the files `beside` it.
 
-
-def data_uri(content: bytes, media_type: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-
-
-def write_figures(figures: Iterable[tuple[str, Figure]], page: Path) -> dict[str, str]:
-    """Replace `<page>_figures/` with each figure as SVG and PDF. Returns the SVGs, for the page to hold."""
-    folder, embedded = page.with_name(f"{page.stem}_figures"), {}
-    if folder.exists():
-        remove_tree(folder)
-    for name, figure in figures:
-        write_bytes(folder / f"{name}.svg", svg := as_bytes(figure, "svg"))
-        write_bytes(folder / f"{name}.pdf", as_bytes(figure, "pdf"))
-        embedded[name] = data_uri(svg, "image/svg+xml")
-    return embedded
+    Our earlier figures go, as does our earlier file of any name that is None in `beside`.
+    """
+    folder, embedded = f"{path.stem}_figures/", {}
+    files = {name: content for name, content in beside.items() if content is not None}
+    for block in unfolded([*page.opening, *(block for section in page.sections for block in section.blocks)]):
+        if isinstance(block, Picture):
+            files[f"{folder}{block.name}.svg"] = svg = as_bytes(block.figure, "svg")
+            files[f"{folder}{block.name}.pdf"] = as_bytes(block.figure, "pdf")
+            embedded[block.name] = data_uri(svg, MEDIA_TYPES["svg"])
+    files[path.name] = render("page.html", **vars(page), figures=embedded).encode()
+    own = OwnFiles(path.parent)
+    own.write(files, stale=[name for name in own.listed() if name.startswith(folder) or name in beside])

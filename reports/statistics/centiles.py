@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cohort.reports.statistics.reference_limits import LEAST_TO_SHOW, LEAST_TO_TRUST, Values
+from cohort.reports.statistics.reference_limits import LEAST_TO_SHOW, LEAST_TO_TRUST
+from cohort.reports.statistics.scales import Scale, Values, scales_for
 from cohort.storage.tables.range_columns import CURVE_CENTILES, MEASURES
 
 Smooth = Callable[[Values], Values]
@@ -24,7 +25,7 @@ class AgeModel:
 
     mean: Smooth
     log_variance: Smooth
-    is_log: bool
+    scale: Scale
     span: tuple[float, float]
     fitted: tuple[float, float]
 
@@ -32,14 +33,15 @@ class AgeModel:
         years = np.arange(np.floor(self.fitted[0]), np.floor(self.fitted[1]) + 1)
         mean, sd = self.mean(years), np.exp(self.log_variance(years) / 2)
         curves = {name: mean + special.ndtri(pct / 100) * sd for name, pct in CURVE_CENTILES.items()}
-        return {"age_years": years} | {name: np.exp(c) if self.is_log else c for name, c in curves.items()}
+        return {"age_years": years} | {name: self.scale.back(curve) for name, curve in curves.items()}
 
     def z_scores(self, ages: Values, values: Values) -> Values:
         """NaN for anyone younger or older than all those that the model rests on."""
         is_known = (ages >= np.floor(self.span[0])) & (ages < np.floor(self.span[1]) + 1)
         ages = np.where(is_known, ages.clip(*self.fitted), np.nan)
-        values = np.log(np.where(values > 0, values, np.nan)) if self.is_log else values
-        return np.asarray((values - self.mean(ages)) / np.exp(self.log_variance(ages) / 2))
+        return np.asarray(
+            (self.scale.forward(values) - self.mean(ages)) / np.exp(self.log_variance(ages) / 2)
+        )
 
 
 def spline(knots: Values, heights: Values) -> Smooth:
@@ -89,16 +91,23 @@ def fit_splines(ages: Values, values: Values) -> tuple[Smooth, Smooth]:
     return mean, spline(spread_knots, heights + np.log(variance))
 
 
-def fit_age_model(ages: Values, values: Values, is_log: bool) -> AgeModel | None:
-    """None for a measure that doesn't vary."""
+def fit_age_model(
+    ages: Values, values: Values, possible: tuple[float, float], is_skewed: bool
+) -> AgeModel | None:
+    """On the first scale whose outer curves a heart could have. None for a measure that doesn't vary."""
     if np.ptp(values) == 0:
         return None
     youngest, oldest = np.sort(ages)[[LEAST_TO_SHOW - 1, -LEAST_TO_SHOW]]
-    with warnings.catch_warnings(
-        action="ignore"
-    ):  # With one year of age, statsmodels warns of a perfect fit.
-        splines = fit_splines(ages.clip(youngest, oldest), np.log(values) if is_log else values)
-    return AgeModel(*splines, is_log, (ages.min(), ages.max()), (youngest, oldest))
+    for name in scales_for(possible, is_skewed):
+        scale = Scale(name, *possible)
+        # With one year of age, statsmodels warns of a perfect fit.
+        with warnings.catch_warnings(action="ignore"):
+            splines = fit_splines(ages.clip(youngest, oldest), scale.forward(values))
+        model = AgeModel(*splines, scale, (ages.min(), ages.max()), (youngest, oldest))
+        curves = model.centiles()
+        if not scale.fails(curves["p2_5"], curves["p50"], curves["p97_5"]).any():
+            break
+    return model
 
 
 def curves_and_scores(
@@ -111,12 +120,12 @@ def curves_and_scores(
         own_ages, is_kept = ages.to_numpy(float)[rows], kept.to_numpy()[rows]
         for position, name in enumerate(values.columns):
             own = values[name].to_numpy()[rows]
-            used = is_kept & ~np.isnan(own)
+            used = is_kept & ~np.isnan(own + own_ages)
             if used.sum() < LEAST_TO_TRUST:
                 continue
-            if model := fit_age_model(own_ages[used], own[used], name in skewed and own[used].min() > 0):
+            if model := fit_age_model(own_ages[used], own[used], MEASURES[name].possible, name in skewed):
                 scores[position, rows] = model.z_scores(own_ages, own)
                 about = {"measure": name, "sex": sex, "stratum": stratum, "unit": MEASURES[name].unit}
-                curves.append(pd.DataFrame({**about, **model.centiles()}))
+                curves.append(pd.DataFrame({**about, **model.centiles(), "scale": model.scale.name}))
     table = pd.concat(curves, ignore_index=True) if curves else pd.DataFrame(columns=["measure", "stratum"])
     return table, pd.DataFrame(scores.T, values.index, [f"{name}_z" for name in values.columns])

@@ -1,35 +1,65 @@
 """All that the report is told: figures of five people or more, and nothing of any one person."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cohort.reports.statistics.ranges import Ranges
+from cohort.reports.statistics import accounts
+from cohort.reports.statistics.completion_effect import completion_effect
+from cohort.reports.statistics.counts import is_few, rounded
+from cohort.reports.statistics.description import describe, in_small_cells
+from cohort.reports.statistics.histograms import histograms_of
+from cohort.reports.statistics.published_ranges import ATTAR_MEASURES, beside_attar
+from cohort.reports.statistics.ranges import Ranges, limits_table
 from cohort.reports.statistics.reference_limits import LEAST_TO_SHOW
-from cohort.reports.statistics.selection import CELL, Options
-from cohort.storage.tables.index_tables import MISSING
+from cohort.reports.statistics.selection import ALL, CELL, Options
+from cohort.reports.statistics.sites import scanner_kinds
+from cohort.storage.tables.index_tables import is_imputed
 
-FEW = f"<{LEAST_TO_SHOW}"
-LEAST_SHARE_DRAWN = 0.75  # With more of its people hidden, a histogram has the wrong shape.
-SLICES = {1: "1 slice", 2: "2 slices", 3: "3 slices", 4: "over 3 slices"}
+# What `cohort demo` writes as its scanner's manufacturer, so that the mark travels with the tables.
+SYNTHETIC = "Synthetic phantom"
+# Each table that holds counts of people, and their column.
+COUNTS = {
+    **dict.fromkeys(("flow", "causes", "coverage", "corrected"), "visits"),
+    **dict.fromkeys(("by_sex", "table_1", "limits", "regional", "completion", "sites"), "n"),
+    "imputation": "n_imputed",
+}
 
 
 @dataclass(frozen=True)
 class Shareable:
-    """`flow` and `coverage` have a `visits` column of text; `histograms` has a row for each bar."""
+    """A count of 1 to 4 is NaN. Where anything is hidden, the other counts are rounded: `is_rounded`.
+
+    by_sex, table_1: who the people are, by sex and by the strata of `--by`.
+    histograms, segment_histograms: a row for each bar.
+    pooled: "sex" or "age", where the ranges are for all together.
+    """
 
     flow: pd.DataFrame
+    causes: pd.DataFrame
+    corrected: pd.DataFrame
     coverage: pd.DataFrame
+    by_sex: pd.DataFrame
+    table_1: pd.DataFrame
     limits: pd.DataFrame
     regional: pd.DataFrame
     curves: pd.DataFrame
     histograms: pd.DataFrame
+    segment_histograms: pd.DataFrame
     imputation: pd.DataFrame
+    completion: pd.DataFrame
+    completion_groups: pd.DataFrame
+    sites: pd.DataFrame
+    attar: pd.DataFrame
+    scanners: list[str]
+    pooled: tuple[str, ...]
     options: Options
     provenance: dict[str, Any]
+    is_by_visit: bool
+    is_synthetic: bool
+    is_rounded: bool = False
 
     def digest(self) -> str:
         parts = [getattr(self, field.name) for field in fields(self)]
@@ -37,83 +67,74 @@ class Shareable:
         return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
-def is_few(counts: pd.Series) -> pd.Series:
-    return counts.between(1, LEAST_TO_SHOW - 1)
+def has_few(counts: pd.Series) -> bool:
+    return bool(counts.between(1, LEAST_TO_SHOW - 1).any())
 
 
-def masked(counts: pd.Series, must_round: bool) -> pd.Series:
-    """Rounding the other counts keeps a hidden one from being found by subtraction."""
-    shown = (counts / LEAST_TO_SHOW).round().astype(int) * LEAST_TO_SHOW if must_round else counts
-    about = "≈ " if must_round else ""
-    return shown.map(lambda n: f"{about}{n:,}" if n else "0").astype(str).mask(is_few(counts), FEW)
-
-
-def flow_of(exclusions: pd.DataFrame) -> pd.DataFrame:
-    """Rare causes are pooled, since one could point at a person."""
-    is_rare = is_few(exclusions["visits"]) & exclusions["cause"].notna()
-    pooled = exclusions.assign(cause=exclusions["cause"].mask(is_rare, "rare causes").fillna(""))
-    return pooled.groupby(["step", "cause"], sort=False)["visits"].sum().reset_index()
-
-
-def coverage_of(visits: pd.DataFrame) -> pd.DataFrame:
-    judged = visits.reindex(columns=MISSING).dropna()
-    base, apex = (judged[name] for name in MISSING)
-    rows = [
-        ("Coverage judged", "", len(judged)),
-        ("Whole LV covered", "", ((base == 0) & (apex == 0)).sum()),
-        ("Short at either end", "", ((base > 0) | (apex > 0)).sum()),
-        ("Short at both ends", "both", ((base > 0) & (apex > 0)).sum()),
-    ]
-    for end, missing in (("Base", base), ("Apex", apex)):
-        rows += [(f"{end}: {words} missing", end, (missing == n).sum()) for n, words in SLICES.items()]
-    return pd.DataFrame(rows if len(judged) else [], columns=["what", "end", "visits"]).astype(
-        {"visits": int}
+def hides_anything(content: Shareable, found: Ranges) -> bool:
+    """Whether a count is hidden, or two exact ones would differ by 1 to 4, as where one person lacks a height."""
+    selection, kept = found.selection, found.selection.kept
+    if any(table["visits"].isna().any() for table in (content.flow, content.causes, content.coverage)):
+        return True
+    if content.corrected["visits"].isna().any() or found.table["suppressed"].any():
+        return True
+    cells = selection.cells[kept].astype(str)
+    people = cells.value_counts().rename("people").reset_index()
+    shown = pd.concat([content.limits[[*CELL, "n"]], content.regional[[*CELL, "n"]]]).merge(people, on=CELL)
+    imputed = cells[is_imputed(selection.visits)[kept]].value_counts()
+    elsewhere = kept.sum() - content.sites.groupby(["factor", "measure"])["n"].sum()
+    is_any_short = has_few(shown["people"] - shown["n"]) or has_few(elsewhere)
+    return (
+        is_any_short
+        or has_few(imputed)
+        or is_few(len(selection.visits) - content.coverage["visits"][:1].sum())
     )
-
-
-def bin_width(values: pd.Series) -> float:
-    """Freedman and Diaconis's, as a round number and no finer than a figure can show."""
-    wanted = (values.quantile(0.75) - values.quantile(0.25)) * max(2 / len(values) ** (1 / 3), 0.15)
-    power = 10.0 ** np.floor(np.log10(wanted or 1))
-    return float(min(step * power for step in (1, 2, 2.5, 5, 10) if step * power >= wanted))
-
-
-def histogram(values: pd.Series, width: float) -> pd.DataFrame:
-    """Only the bars that hold anyone, so that a wild value costs one row."""
-    counts = (values // width).value_counts().sort_index()
-    return pd.DataFrame({"left": counts.index * width, "width": width, "people": counts.to_numpy()})
-
-
-def histograms_of(values: pd.DataFrame, sex: pd.Series) -> pd.DataFrame:
-    bars = [pd.DataFrame(columns=["measure", "sex", "left", "width", "people"])]
-    for name, column in values.dropna(axis=1, how="all").items():
-        width = bin_width(column.dropna())
-        bars += [
-            histogram(own, width).assign(measure=str(name), sex=str(s))
-            for s, own in column.groupby(sex, observed=True)
-        ]
-    table = pd.concat(bars[1:] or bars, ignore_index=True)
-    is_shown = table["people"] >= LEAST_TO_SHOW
-    sums = table.assign(shown=table["people"] * is_shown).groupby(["measure", "sex"])[["shown", "people"]]
-    totals = sums.transform("sum")
-    return table[is_shown & (totals["shown"] >= LEAST_SHARE_DRAWN * totals["people"])]
 
 
 def shareable(found: Ranges) -> Shareable:
-    flow, coverage = flow_of(found["exclusions"]), coverage_of(found.visits)
-    limits, regional = found.table, found["regional_ranges"]
-    must_round = bool(is_few(flow["visits"]).any() or is_few(coverage["visits"]).any())
-    must_round |= bool(limits["suppressed"].any())
-    # Bars that held the people of a suppressed cell would give its count away.
-    in_shown_cell = found.cells.groupby(CELL, observed=True)["sex"].transform("size") >= LEAST_TO_SHOW
-    return Shareable(
-        flow=flow.assign(visits=masked(flow["visits"], must_round)),
-        coverage=coverage.assign(visits=masked(coverage["visits"], must_round)),
-        limits=limits.dropna(subset="n"),
-        regional=regional.dropna(subset="n"),
+    selection = found.selection
+    visits, kept, census = selection.visits, selection.kept, accounts.census_of(selection)
+    # Whatever held the people of a suppressed cell would give their count or their values away.
+    cells, values = selection.cells[kept], selection.values[kept]
+    values = values.mask(in_small_cells(values, cells))
+    segments = (
+        found.segments.mask(in_small_cells(found.segments, cells)) if len(found.segments) else found.segments
+    )
+    in_shown_cell = values.notna().any(axis=1)
+    completion, completion_groups = completion_effect(visits[kept][in_shown_cell & is_imputed(visits)[kept]])
+    all_strata = limits_table(
+        values.loc[:, values.columns.isin(ATTAR_MEASURES)], cells.assign(stratum=ALL), found.options
+    )
+    scanners = scanner_kinds(visits)[kept].value_counts()
+    by_sex = describe(selection, census, "sex")
+    content = Shareable(
+        flow=accounts.flow_of(selection, census),
+        causes=accounts.causes_table(selection, census),
+        corrected=pd.DataFrame({"visits": [accounts.corrected_visits(selection, census)]}),
+        coverage=accounts.coverage_of(visits, census),
+        by_sex=by_sex,
+        table_1=describe(selection, census, "stratum") if len(selection.strata.columns) else by_sex,
+        limits=found.table.dropna(subset="n"),
+        regional=found["regional_ranges"].dropna(subset="n"),
         curves=found["centile_curves"],
-        histograms=histograms_of(found.values[in_shown_cell], found.cells["sex"][in_shown_cell]),
+        histograms=histograms_of(values, cells["sex"]),
+        segment_histograms=histograms_of(segments, cells["sex"]),
         imputation=found["imputation_effect"].query("n_imputed > 0"),
+        completion=completion,
+        completion_groups=completion_groups,
+        sites=found["site_effects"],
+        attar=beside_attar(all_strata),
+        scanners=list(scanners.index[scanners >= LEAST_TO_SHOW]),
+        pooled=selection.pooled,
         options=found.options,
         provenance=found.provenance,
+        is_by_visit="visit" in selection.strata,
+        is_synthetic=bool(visits.filter(["scanner_manufacturer"]).isin([SYNTHETIC]).any(axis=None)),
     )
+    if not hides_anything(content, found):
+        return content
+    tables: dict[str, Any] = {name: getattr(content, name) for name in COUNTS}
+    tables = {
+        name: table.assign(**{COUNTS[name]: rounded(table[COUNTS[name]])}) for name, table in tables.items()
+    }
+    return replace(content, is_rounded=True, **tables)

@@ -1,6 +1,6 @@
 """Reference ranges by sex and age group, and the tables that go with them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,41 +8,42 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cohort.reports.labels import UNITS
-from cohort.reports.statistics import selection
+from cohort.reports.labels import ALL_MEASURES, UNITS
 from cohort.reports.statistics.centiles import curves_and_scores
+from cohort.reports.statistics.exclusions import INCLUDED, exclusions
+from cohort.reports.statistics.phenotypes import changes, phenotypes
 from cohort.reports.statistics.reference_limits import (
     LEAST_TO_SHOW,
     LEAST_TO_TRUST,
-    Values,
     all_limits,
-    normal_limits,
+    limits_on,
+    skewed_measures,
 )
-from cohort.reports.statistics.selection import CELL, Options
-from cohort.storage.covariates.people import Covariates, attach
+from cohort.reports.statistics.scales import Values
+from cohort.reports.statistics.selection import CELL, UNKNOWN, Options, Selection, select
+from cohort.reports.statistics.sites import SIGNIFICANT_BELOW, site_effects
+from cohort.storage.covariates.id_lists import some
+from cohort.storage.covariates.people import Covariates
 from cohort.storage.covariates.sheets import KEY
-from cohort.storage.tables.index_tables import IMPUTED, Measured
+from cohort.storage.tables.index_tables import Measured, is_imputed
 from cohort.storage.tables.parquet import as_arrow
-from cohort.storage.tables.range_columns import RANGE_TABLES, RANGES
+from cohort.storage.tables.range_columns import IMPUTATION_EFFECT, RANGE_TABLES, RANGES
 from cohort.storage.tables.segments import segment_values
-
-SKEWED_ABOVE = 0.4  # Here the normal limits already leave about 1.5% below and 3.5% above.
 
 
 @dataclass(frozen=True)
 class Ranges:
     """`arrow` holds the tables of docs/columns.md by name; `ranges[name]` gives one as a data frame.
 
-    visits: everything that was measured. values, cells: of the people in the ranges.
+    segments: the values by (measure, AHA segment) of the people in the ranges.
     """
 
     arrow: dict[str, pa.Table]
     options: Options
     provenance: dict[str, Any]
     messages: list[str]
-    visits: pd.DataFrame
-    values: pd.DataFrame
-    cells: pd.DataFrame
+    selection: Selection
+    segments: pd.DataFrame
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         return pd.DataFrame(self.arrow[name].to_pandas())
@@ -53,106 +54,116 @@ class Ranges:
 
     def __repr__(self) -> str:
         flow = self["exclusions"].groupby("step", sort=False)["visits"].sum()
-        lines = [f"{n:>7} {step}" for step, n in flow.items() if n or step == selection.INCLUDED]
+        lines = [f"{n:>7} {step}" for step, n in flow.items() if n or step == INCLUDED]
         shown = self.table["n"].count()
         hidden = len(self.table) - shown
         summary = f"{shown:,} rows of limits, and {hidden:,} suppressed as under {LEAST_TO_SHOW} people"
         return "\n".join([*lines, f"{summary} ({self.options.population})"])
 
 
-def by_cell(
-    values: pd.DataFrame, cells: pd.DataFrame, statistics: Callable[[Values], dict[str, Values]]
-) -> pd.DataFrame:
-    """A row for each of the columns of `values` and each cell in which anyone has it."""
-    measures, matrix = values.columns.to_frame(index=False), values.to_numpy().T
-    groups = cells.reset_index(drop=True).groupby(CELL, observed=True)
-    parts = [
-        measures.assign(
-            **dict(zip(CELL, map(str, cell), strict=True)), **statistics(matrix[:, members.index])
-        )
-        for cell, members in groups
-    ]
-    table = pd.concat(parts or [measures[:0].assign(**dict.fromkeys(CELL, ""), **statistics(matrix[:0]))])
-    table = table[table["n"] > 0].sort_index(kind="stable").reset_index(drop=True)
-    return table.assign(unit=table["measure"].map(UNITS))
+def by_cell(values: pd.DataFrame, cells: pd.DataFrame) -> Iterator[tuple[dict[str, str], Values]]:
+    """Each cell's stratum, sex and age group, and its (measure, person) values."""
+    matrix = values.to_numpy(float).T
+    for cell, members in cells.reset_index(drop=True).groupby(CELL, observed=True):
+        yield dict(zip(CELL, map(str, cell), strict=True)), matrix[:, members.index]
 
 
-def is_skewed(table: pd.DataFrame, keys: list[str]) -> pd.Series:
-    """Judged for a measure over all its cells, so that neighbouring cells are treated alike."""
-    n = table["n"].where(table["log_skew"].notna() & (table["n"] >= LEAST_TO_SHOW), 0)
-    weighted = pd.DataFrame({"n": n, "raw": n * table["skew"], "log": n * table["log_skew"]})
-    sums = weighted.groupby([table[key] for key in keys]).transform("sum")
-    raw, log = sums["raw"] / sums["n"], sums["log"] / sums["n"]
-    return (raw > SKEWED_ABOVE) & (raw > 2 * (6 / sums["n"]) ** 0.5) & (log.abs() < raw)
+def possible_values(values: pd.DataFrame) -> list[tuple[float, float]]:
+    return [ALL_MEASURES[name].possible for name in values.columns.get_level_values("measure")]
 
 
 def limits_table(values: pd.DataFrame, cells: pd.DataFrame, options: Options) -> pd.DataFrame:
-    table, keys = by_cell(values, cells, all_limits), list(map(str, values.columns.names))
-    skewed, n = is_skewed(table, keys), table["n"].copy()
-    table.loc[~skewed, ["log_lower", "log_upper"]] = np.nan
-    table.loc[n < LEAST_TO_SHOW, table.select_dtypes(float).columns] = np.nan
-    flags = {"skewed": skewed, "uncertain": n < LEAST_TO_TRUST, "suppressed": n < LEAST_TO_SHOW}
-    return table.drop(columns=["skew", "log_skew"]).assign(**flags, population=options.population)
-
-
-def imputation_effect(values: pd.DataFrame, cells: pd.DataFrame, is_imputed: pd.Series) -> pd.DataFrame:
-    """Hidden where under five were imputed: the difference of two means would give their values away."""
-    keys = ["measure", *CELL, "unit"]
-    everyone = by_cell(values, cells, normal_limits).set_index(keys)
-    rest = (
-        by_cell(values[~is_imputed], cells[~is_imputed], normal_limits)
-        .set_index(keys)
-        .reindex(everyone.index)
+    """A row for each of the columns of `values`, and each cell in which anyone has it."""
+    if values.empty:
+        return pd.DataFrame(columns=[column.name for column in RANGES.columns]).astype({"skewed": bool})
+    measures, possible, groups = (
+        values.columns.to_frame(index=False),
+        possible_values(values),
+        list(by_cell(values, cells)),
     )
-    n_imputed = everyone["n"] - rest["n"].fillna(0)
-    table = (everyone - rest)[["mean", "lower", "upper"]].add_suffix("_shift").assign(n_imputed=n_imputed)
+    skewed = skewed_measures([own for _, own in groups], possible).tolist()
+    table = pd.concat(
+        measures.assign(**cell, skewed=skewed, **all_limits(own, possible, skewed)) for cell, own in groups
+    )
+    table = table[table["n"] > 0].sort_index(kind="stable").reset_index(drop=True)
+    flags = {"uncertain": table["n"] < LEAST_TO_TRUST, "suppressed": table["n"] < LEAST_TO_SHOW}
+    table.loc[flags["suppressed"], [*table.select_dtypes(float).columns, "scale"]] = np.nan
+    return table.assign(**flags, unit=table["measure"].map(UNITS), population=options.population)
+
+
+def imputation_effect(limits: pd.DataFrame, unimputed: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+    """The limits, minus those of the `unimputed` visits' values on the same scale.
+
+    Hidden where under five were imputed: the difference of two means would give their values away.
+    """
+    keys, parts = ["measure", *CELL], []
+    if limits.empty or unimputed.empty:
+        return limits.reindex(columns=[column.name for column in IMPUTATION_EFFECT.columns])
+    everyone, possible = limits.set_index(keys), np.array(possible_values(unimputed), float)
+    for cell, own in by_cell(unimputed, cells):
+        rows = pd.MultiIndex.from_frame(unimputed.columns.to_frame(index=False).assign(**cell))
+        scales = everyone["scale"].reindex(rows).fillna("").to_numpy(str)
+        present = pd.DataFrame(own.T, columns=rows)
+        found = {"n": present.count(), "mean": present.mean(), **limits_on(scales, own, possible)}
+        parts.append(pd.DataFrame(found, rows))
+    rest = pd.concat(parts).reindex(everyone.index)
+    n_imputed, shifted = everyone["n"] - rest["n"].fillna(0), ["mean", "lower", "upper"]
+    table = (everyone[shifted] - rest[shifted]).add_suffix("_shift").assign(n_imputed=n_imputed)
     table.loc[n_imputed.between(1, LEAST_TO_SHOW - 1) | ~(rest["n"] >= LEAST_TO_SHOW)] = np.nan
-    return table.reset_index()
+    return table.assign(unit=everyone["unit"]).reset_index()
 
 
-def advice(people: pd.DataFrame, flow: pd.DataFrame, kept: pd.Series) -> list[str]:
-    unknown = flow.set_index("step")["visits"]["Sex or age unknown"]
+def advice(selection: Selection, sites: pd.DataFrame) -> list[str]:
     messages = []
-    if unknown:
+    if pooled := selection.pooled:
+        together = " and ".join({"sex": "both sexes", "age": "all ages"}[each] for each in pooled)
+        messages.append(
+            f"For want of {' and '.join(pooled)}, the ranges are for {together} together: give --covariates"
+        )
+    if unknown := (selection.left_out == UNKNOWN).sum():
         messages.append(f"{unknown:,} people are not in the ranges for want of sex or age: give --covariates")
-    if sizeless := people["bsa_m2"][kept].isna().sum():
+    if sizeless := selection.people["bsa_m2"][selection.kept].isna().sum():
         messages.append(f"{sizeless:,} people lack height or weight, and count towards raw values only")
+    for factor, rows in sites[sites["p_adjusted"] < SIGNIFICANT_BELOW].groupby("factor"):
+        measures = some(list(rows["measure"].unique()))
+        messages.append(f"Adjusted values differ by {factor} in {measures}: see the table of site effects")
     return messages
 
 
 def compute_ranges(measured: Measured, covariates: Sequence[Covariates], options: Options) -> Ranges:
-    visits = measured.visits
-    people, is_listed, messages = attach(visits, [*covariates, *measured.covariates])
-    people = selection.with_body_size(people)
-    cells = selection.cells_of(people, options)
-    kept, flow = selection.select(visits, people, is_listed, cells, options)
-    everyones = selection.measure_values(visits, people).rename_axis(columns="measure")
-    values, own_cells = everyones[kept], cells[kept]
+    selection = select(measured, covariates, options)
+    visits, kept, cells = selection.visits, selection.kept, selection.cells
+    unimputed = kept & ~is_imputed(visits)
+    segments = (
+        segment_values(measured.regional, visits.loc[kept, KEY]) if measured.regional else pd.DataFrame()
+    )
 
-    limits = limits_table(values, own_cells, options)
+    limits = limits_table(selection.values[kept], cells[kept], options)
     skewed = set(limits["measure"][limits["skewed"]])
-    curves, scores = curves_and_scores(everyones, people["age_years"], cells, kept, skewed)
-    is_imputed = visits.reindex(columns=IMPUTED)[kept].gt(0).any(axis=1)
-    tables = {
+    curves, scores = curves_and_scores(selection.values, selection.people["age_years"], cells, kept, skewed)
+    by_stratum = {
         "reference_ranges": limits,
-        "regional_ranges": limits_table(segment_values(measured.regional, visits[kept]), own_cells, options)
-        if measured.regional
-        else limits[:0],
+        "regional_ranges": limits_table(segments, cells[kept], options),
         "centile_curves": curves,
-        "imputation_effect": imputation_effect(values, own_cells, is_imputed),
+        "imputation_effect": imputation_effect(limits, selection.values[unimputed], cells[unimputed]),
     }
-    strata = selection.strata_columns(people, options.by).groupby(cells["stratum"], observed=True).first()
-    tables = {name: with_strata(table, name, strata) for name, table in tables.items()}
+    strata = selection.strata.groupby(cells["stratum"], observed=True).first()
     scores = pd.concat([visits[KEY], kept.rename("in_reference"), scores], axis=1)
-    tables |= {"z_scores": scores[~visits["status"].isin(["failed"])], "exclusions": flow}
+    tables = {name: with_strata(table, name, strata) for name, table in by_stratum.items()} | {
+        "site_effects": site_effects(selection),
+        "exclusions": exclusions(selection),
+        "z_scores": scores[~visits["status"].isin(["failed"])],
+        "phenotypes": phenotypes(selection),
+        "changes": changes(selection),
+    }
     about = measured.provenance | {"ranges": asdict(options)}
     arrow = {name: as_arrow(tables[name], table, about) for name, table in RANGE_TABLES.items()}
-    messages = measured.messages + messages + advice(people, flow, kept)
-    return Ranges(arrow, options, measured.provenance, messages, visits, values, own_cells)
+    messages = selection.messages + advice(selection, tables["site_effects"])
+    return Ranges(arrow, options, measured.provenance, messages, selection, segments)
 
 
 def with_strata(table: pd.DataFrame, name: str, strata: pd.DataFrame) -> pd.DataFrame:
-    """A column for each of `--by`, unless the table has one of that name."""
+    """A column of text for each of `--by`, unless the table has one of that name."""
     declared = {column.name for column in RANGE_TABLES[name].columns}
     added = {by: table["stratum"].map(strata[by].to_dict()) for by in strata.columns if by not in declared}
-    return table.assign(**added)
+    return table.assign(**{by: column.astype("string") for by, column in added.items()})

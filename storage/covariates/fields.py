@@ -1,20 +1,25 @@
-"""Recognising sex, age, height, weight and centre among a file's columns, and checking their values."""
+"""Recognising sex, age, height, weight, centre and date among a file's columns, and checking their values."""
 
-import re
 from dataclasses import dataclass
 
 import pandas as pd
 
+from cohort.kernels.values import POSSIBLE_AGE_YEARS, POSSIBLE_HEIGHT_CM, POSSIBLE_WEIGHT_KG
+from cohort.storage.covariates.headers import BIOBANK_HEADER, parse_header
 from cohort.storage.covariates.id_lists import some
-from cohort.storage.covariates.sheets import Sheet, as_numbers, cells_named, plain
+from cohort.storage.covariates.sheets import Sheet, as_numbers, cells_named
 from cohort.storage.errors import UsageError
 
-BIOBANK_FIELDS = {31: "sex", 21003: "age_years", 50: "height_cm", 21002: "weight_kg", 54: "centre"}
+BIOBANK_FIELDS = {
+    31: "sex",
+    21003: "age_years",
+    50: "height_cm",
+    21002: "weight_kg",
+    54: "centre",
+    53: "scan_date",
+}
 ETHNICITY_FIELD = 21000
 FIRST_IMAGING_INSTANCE = 2
-# 21003-2.0, f.21003.2.0, p21003_i2, and what R (X21003.2.0) and Stata (n_21003_2_0) make of the first.
-BIOBANK_HEADER = re.compile(r"(?:participant\.)?(?:f\.|p|x|n_)?(\d+)(?:[-._]i?(\d)(?:[._]a?0)?)?", re.I)
-TITLED_HEADER = re.compile(r"(.*?)(?:\s*\|\s*instance (\d))?", re.I | re.S)
 # In order of preference.
 NAMES = {
     "sex": ("sex", "patientsex", "gender"),
@@ -30,7 +35,13 @@ NAMES = {
     "height_cm": ("height", "standingheight"),
     "weight_kg": ("weight", "bodyweight"),
     "centre": ("centre", "center", "ukbiobankassessmentcentre"),
+    "scan_date": (
+        *("scandate", "dateofscan", "mridate", "cmrdate", "imagingdate", "studydate", "visitdate"),
+        *("dateofvisit", "dateofattendingassessmentcentre", "date"),
+    ),
 }
+# Year first; then the two orders that can only be told apart by a day after the 12th.
+DATE_FORMATS = ("ISO8601", "%d/%m/%Y", "%m/%d/%Y")
 SEXES = {
     **dict.fromkeys(("f", "female", "woman", "w"), "female"),
     **dict.fromkeys(("m", "male", "man"), "male"),
@@ -47,9 +58,13 @@ class Quantity:
 
 
 QUANTITIES = {
-    "age_years": Quantity((0, 120), (0, 120), dict.fromkeys(("years", "yrs", "yr", "y"), 1)),
-    "height_cm": Quantity((50, 250), (90, 250), {"cm": 1, "m": 1, "in": 2.54, "inches": 2.54}),
-    "weight_kg": Quantity((10, 400), (25, 130), {"kg": 1, "lb": 0.45359237, "lbs": 0.45359237}),
+    "age_years": Quantity(
+        POSSIBLE_AGE_YEARS, POSSIBLE_AGE_YEARS, dict.fromkeys(("years", "yrs", "yr", "y"), 1)
+    ),
+    "height_cm": Quantity(POSSIBLE_HEIGHT_CM, (90, 250), {"cm": 1, "m": 1, "in": 2.54, "inches": 2.54}),
+    "weight_kg": Quantity(
+        POSSIBLE_WEIGHT_KG, (25, 130), {"kg": 1} | dict.fromkeys(("lb", "lbs", "pounds"), 0.45359237)
+    ),
 }
 
 
@@ -64,21 +79,26 @@ class Field:
     unit: str = ""
 
 
+# Each way to write a header, with the field's name, the spelling's rank and the unit.
+SPELLINGS = {
+    spelling + ending: (name, rank, unit)
+    for name, spellings in NAMES.items()
+    for rank, spelling in enumerate(spellings)
+    for unit in ("", *(QUANTITIES[name].units if name in QUANTITIES else ()))
+    for ending in ((unit, f"in{unit}") if unit else ("",))
+}
+
+
 def recognise(header: str) -> Field | None:
-    if match := BIOBANK_HEADER.fullmatch(header):
-        number, instance = int(match[1]), int(match[2]) if match[2] else None
-        if number == ETHNICITY_FIELD and not instance:
-            return Field(header, "ethnicity", None)
-        name = BIOBANK_FIELDS.get(number)
-        return Field(header, name, None if name == "sex" else instance) if name else None
-    match = TITLED_HEADER.fullmatch(header)
-    assert match
-    for name, spellings in NAMES.items():
-        units = QUANTITIES[name].units if name in QUANTITIES else {}
-        for rank, spelling in enumerate(spellings):
-            for unit in ("", *units):
-                if plain(match[1]) in (spelling + unit, f"{spelling}in{unit}" if unit else None):
-                    return Field(header, name, int(match[2]) if match[2] else None, rank, unit)
+    number, title, instance = parse_header(header)
+    if number == ETHNICITY_FIELD and not instance:
+        return Field(header, "ethnicity", None)
+    if number in BIOBANK_FIELDS:
+        name = BIOBANK_FIELDS[number]
+        return Field(header, name, None if name == "sex" else instance)
+    if title in SPELLINGS:
+        name, rank, unit = SPELLINGS[title]
+        return Field(header, name, instance, rank, unit)
     return None
 
 
@@ -132,14 +152,35 @@ def inferred(cells: pd.Series) -> pd.Series:
         return cells.convert_dtypes()
     if cells.notna().any() and cells.dropna().str.lower().isin(("true", "false")).all():
         return (cells.str.lower() == "true").astype("boolean")
-    numbers = as_numbers(cells)
+    # UK Biobank's platform writes "Do not know" among the numbers of a field.
+    cells_or_codes = cells.replace({"Do not know": "-1", "Prefer not to answer": "-3"})
+    numbers = as_numbers(cells_or_codes)
     is_ambiguous = cells.str.fullmatch(r"0\d+|[1-9]\d{0,2},\d{3}").any()
     return cells if is_ambiguous or numbers.count() < cells.count() else numbers.convert_dtypes()
+
+
+def read_dates(sheet: Sheet, field: Field) -> pd.Series:
+    """As ISO text. Dates only refine the interval between visits, so doubtful ones don't stop a run."""
+    cells = sheet.rows[field.header].astype("string")
+    days = cells.str.replace(r"[T ]\d\d?:.*|\.0$", "", regex=True).str.replace(r"[-.]", "/", regex=True)
+    readings = [pd.to_datetime(days, format=form, errors="coerce") for form in DATE_FORMATS]
+    readings[0] = readings[0].where(days.str.len() >= len("YYYYMMDD"))  # A year alone is no date.
+    dates, runner_up = sorted(readings, key=pd.Series.count, reverse=True)[:2]
+    about = f"{sheet.path.name}: `{field.header}`"
+    if dates.count() == runner_up.count() > 0 and not dates.equals(runner_up):
+        sheet.notes.append(f"{about} could be day or month first, and isn't used: write dates as 2019-03-01")
+        return pd.Series(None, cells.index, "string")
+    if (lost := cells.notna() & dates.isna()).any():
+        named = cells_named(sheet.rows["subject_id"], cells, lost)
+        sheet.notes.append(f"{about} is not a date such as 2019-03-01 for {named}; taken as missing")
+    return dates.dt.strftime("%Y-%m-%d").astype("string")
 
 
 def read_field(sheet: Sheet, field: Field) -> pd.Series:
     """A value that can't be right counts as missing, and the sheet's notes name it."""
     cells = sheet.rows[field.header]
+    if field.name == "scan_date":
+        return read_dates(sheet, field)
     if field.name != "sex" and field.name not in QUANTITIES:
         return inferred(cells)
     values = read_sex(sheet, field) if field.name == "sex" else read_quantity(sheet, field)

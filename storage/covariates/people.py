@@ -1,27 +1,42 @@
-"""Covariates: reading a user's file, keeping it in OUT and matching it to visits."""
+"""Covariates: reading a user's file, and matching it to visits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from cohort.storage.covariates.body_size import checked_weights, looks_like_pounds
 from cohort.storage.covariates.fields import (
     FIRST_IMAGING_INSTANCE,
     QUANTITIES,
+    Field,
     fields_of,
     inferred,
     read_field,
     recognise,
 )
+from cohort.storage.covariates.headers import PRINCIPAL_COMPONENT, parse_header, plain
 from cohort.storage.covariates.id_lists import some
-from cohort.storage.covariates.sheets import KEY, Sheet, read_sheet
-from cohort.storage.store.folder import Store
-from cohort.storage.tables.parquet import read_frame, write_frame
+from cohort.storage.covariates.refusals import is_refusal
+from cohort.storage.covariates.sheets import KEY, MOST_COLUMNS_READ_WHOLE, Sheet, read_sheet
 
 BASICS: dict[str, Any] = {"sex": "string", **dict.fromkeys(QUANTITIES, "float64")}
-SAVED = "covariates"
+
+
+@dataclass(frozen=True)
+class WideFile:
+    """A file of which only some columns were read, so that others can be read when they are asked for."""
+
+    path: str
+    size_bytes: int
+    modified: float
+    unread: list[str]
+
+    @classmethod
+    def of(cls, path: Path, unread: list[str]) -> "WideFile":
+        return cls(str(path.absolute()), path.stat().st_size, path.stat().st_mtime, unread)
 
 
 @dataclass(frozen=True)
@@ -30,13 +45,25 @@ class Covariates:
 
     table: pd.DataFrame
     notes: list[str]
+    wide_file: WideFile | None = None
+
+
+def sound_weights(table: pd.DataFrame, fields: list[Field], sheet: Sheet) -> pd.Series:
+    field = next(field for field in fields if field.name == "weight_kg")
+    sizes = table.reindex(columns=["subject_id", "height_cm", "weight_kg"])
+    sizes["height_cm"] = sizes["height_cm"].fillna(
+        sizes.groupby("subject_id")["height_cm"].transform("first")
+    )
+    has_unit = bool(field.unit or parse_header(field.header).field)
+    return checked_weights(sizes, has_unit, f"{sheet.path.name}: `{field.header}`", sheet.notes)
 
 
 def covariates_in(sheet: Sheet) -> Covariates:
     """UK Biobank's column for each instance becomes a row for each visit."""
     rows = sheet.rows
     fields = fields_of([header for header in rows.columns if header not in KEY])
-    taken = {*KEY, *(field.header for field in fields), *(field.name for field in fields)}
+    # A date also stays as it was written, in case it can't be read.
+    taken = {*KEY, *(f.name for f in fields), *(f.header for f in fields if f.name != "scan_date")}
     undated = {field.name: read_field(sheet, field) for field in fields if field.instance is None}
     others = {header: inferred(rows[header]) for header in rows.columns if header not in taken}
     table = pd.concat([rows[KEY], pd.DataFrame(undated | others, rows.index)], axis=1)
@@ -50,33 +77,43 @@ def covariates_in(sheet: Sheet) -> Covariates:
         table = pd.concat([table, dated.astype({"visit": "Int32"})]) if len(dated) else table
     if table.duplicated(KEY).any():  # A file with a `visit` column and instances too.
         table = table.groupby(KEY, dropna=False, as_index=False, sort=False).first()
-    for early in filter(None, map(recognise, others)):
-        if early.name in QUANTITIES and early.name not in table:
-            sheet.notes.append(
-                f"{sheet.path.name}: `{early.header}` dates from before the scan and isn't used:"
-                " imaging visits are instances 2 and 3"
-            )
     mixed = table.select_dtypes(object, exclude=pd.StringDtype).columns
-    return Covariates(table.astype(dict.fromkeys(mixed, "string")).reset_index(drop=True), sheet.notes)
+    table = table.astype(dict.fromkeys(mixed, "string")).reset_index(drop=True)
+    if "weight_kg" in table:
+        table["weight_kg"] = sound_weights(table, fields, sheet)
+    notes = sheet.notes + [f"{sheet.path.name}: {note}" for note in notes_on(table, sheet.unread)]
+    return Covariates(table, notes, WideFile.of(sheet.path, sheet.unread) if sheet.unread else None)
 
 
-def read_covariates(path: Path) -> Covariates:
-    covariates = covariates_in(read_sheet(path))
+def notes_on(table: pd.DataFrame, unread: list[str]) -> list[str]:
+    others = [name for name in table.columns if name not in (*KEY, *BASICS)]
+    notes = [
+        f"`{early.header}` dates from before the scan and isn't used: imaging visits are instances 2 and 3"
+        for early in filter(None, map(recognise, others))
+        if early.name in QUANTITIES and early.name not in table
+    ]
+    if coded := [f"`{name}`" for name in others if is_refusal(table[name]).any()]:
+        notes.append(f"-1, -3, 'Do not know' and 'Prefer not to answer' count as unknown in {some(coded)}")
+    if unread:
+        notes.append(
+            f"it has over {MOST_COLUMNS_READ_WHOLE} columns, so {len(unread):,} were left unread until"
+            " --where or --by names them"
+        )
+    return notes
+
+
+def is_covariate(header: str, named: Collection[str]) -> bool:
+    """Whether to read this column of a wide file. `named` are those that the user asked for."""
+    is_named = plain(header) in ("bmi", "ethnicity", *map(plain, named))
+    return bool(is_named or recognise(header) or PRINCIPAL_COMPONENT.fullmatch(header))
+
+
+def read_covariates(path: Path, named: Collection[str] = ()) -> Covariates:
+    covariates = covariates_in(read_sheet(path, lambda header: is_covariate(header, named)))
     for name, word in (("sex", "sex"), ("age_years", "age at the scan")):
         if name not in covariates.table:
             covariates.notes.append(f"{path.name} has no column for {word}, so DICOM's is used")
     return covariates
-
-
-def save_covariates(store: Store, covariates: Covariates, without: Iterable[str] = ()) -> None:
-    """People not scanned yet are kept, for later runs. The withdrawn never are."""
-    is_gone = covariates.table["subject_id"].isin(store.withdrawn().union(without))
-    write_frame(covariates.table[~is_gone], store.table_path(SAVED))
-
-
-def saved_covariates(store: Store) -> Covariates | None:
-    path = store.table_path(SAVED)
-    return Covariates(read_frame(path), []) if path.exists() else None
 
 
 def matched(covariates: Covariates, visits: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
@@ -91,6 +128,9 @@ def matched(covariates: Covariates, visits: pd.DataFrame) -> tuple[pd.DataFrame,
     own = keys.merge(dated, how="left", on=KEY, indicator="\0")
     general = keys.merge(undated, how="left", on="subject_id", indicator="\0")
     has_row = (own.pop("\0") == "both") | (general.pop("\0") == "both")
+    if "sex" in table:  # It may be given with one visit only.
+        sexes = dated.groupby("subject_id")["sex"].first().reindex(general["subject_id"])
+        general["sex"] = general["sex"].fillna(sexes.set_axis(general.index))
     return own.fillna(general).drop(columns=KEY).set_axis(visits.index), has_row.set_axis(visits.index)
 
 
@@ -130,13 +170,15 @@ def attach(visits: pd.DataFrame, sources: Sequence[Covariates]) -> tuple[pd.Data
         values, has_row = matched(source, visits)
         is_listed = has_row if source is sources[0] else is_listed
         messages += source.notes + (mismatches(source, visits, values, has_row) if people.empty else [])
-        for name in values:
-            if name not in people:
-                people[name] = values[name]
-            elif name in BASICS:
-                people[name] = people[name].fillna(values[name])
-    for name, dtype in BASICS.items():
-        absent = pd.Series(None, visits.index, dtype)
-        from_dicom = visits.get(f"dicom_{name}", absent).astype(dtype)
-        people[name] = people.get(name, absent).astype(dtype).fillna(from_dicom)
+        for name in people.columns.intersection(values.columns).intersection(list(BASICS)):
+            people[name] = people[name].fillna(values[name])
+        people = pd.concat([people, values.drop(columns=people.columns, errors="ignore")], axis=1)
+    dicom = visits.reindex(columns=[f"dicom_{name}" for name in BASICS]).set_axis(list(BASICS), axis=1)
+    dicom, given = dicom.astype(BASICS), people.reindex(columns=list(BASICS)).astype(BASICS)
+    if looks_like_pounds(dicom[given["weight_kg"].isna()], is_said_to_be_kg=True):
+        messages.append(
+            "The weights in the DICOM headers look like pounds, and aren't used: give --covariates"
+        )
+        dicom["weight_kg"] = float("nan")
+    people = pd.concat([given.fillna(dicom), people.drop(columns=list(BASICS), errors="ignore")], axis=1)
     return people, is_listed, messages

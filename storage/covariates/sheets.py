@@ -1,128 +1,36 @@
-"""Tables of people as they are saved from Excel, R or Python: CSV, TSV, a workbook or Parquet."""
+"""A table of people as it was saved from Excel, R, Stata or Python, tidied to one row for each visit."""
 
-import csv
-import io
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet as pq
 
-from cohort.storage.covariates.id_lists import check_file, clean_id, read_text, some
+from cohort.storage.covariates.headers import VISIT_HEADERS, id_position, plain, position_of
+from cohort.storage.covariates.id_lists import clean_id, some
+from cohort.storage.covariates.table_files import no_header, read_cells
 from cohort.storage.errors import UsageError
+from cohort.storage.identity import Identity, identity_of
 
 KEY = ["subject_id", "visit"]
-ID_HEADERS = (
-    *("subjectid", "eid", "feid", "neid", "participanteid", "participantid", "patientid"),
-    *("subject", "participant", "patient", "id"),
-)
-VISIT_HEADERS = ("visit", "instance")
-SEPARATORS = ",;\t| "
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-MOST_TITLE_ROWS = 50
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", ".")
+# A whole UK Biobank extract has tens of thousands, which wouldn't fit in memory.
+MOST_COLUMNS_READ_WHOLE = 500
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`rows` has one row for each `subject_id` and `visit`; `id_header` is what the file called the ID."""
+    """`rows` has one row for each `subject_id` and `visit`; `id_header` is what the file called the ID.
+
+    unread: the columns of a wide file that nobody asked for.
+    """
 
     path: Path
     rows: pd.DataFrame
     id_header: str
     notes: list[str]
-
-
-def plain(header: str) -> str:
-    """A header without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", header.casefold())
-
-
-def position_of(wanted: Sequence[str], headers: Sequence[str]) -> int | None:
-    names = [plain(header) for header in headers]
-    return next((names.index(name) for name in wanted if name in names), None)
-
-
-def id_position(headers: Sequence[str]) -> int | None:
-    """ukbb_cardiac leaves its first column, the ID, unnamed."""
-    position = position_of(ID_HEADERS, headers)
-    is_peers = len(headers) > 1 and not headers[0] and re.fullmatch(r"\w+ \((mL|mm|%)\)", headers[1])
-    return 0 if position is None and is_peers else position
-
-
-def no_header(path: Path) -> UsageError:
-    return UsageError(f"{path} has no header row with an ID column, such as `subject_id` or `eid`")
-
-
-def read_delimited(path: Path) -> pd.DataFrame:
-    """The header is the first line that names an ID column; it also tells the separator."""
-    lines = read_text(path).split("\n", MOST_TITLE_ROWS)
-    for separators in (SEPARATORS[:-1], SEPARATORS[-1]):  # A title has spaces too.
-        for number, line in enumerate(lines[:MOST_TITLE_ROWS]):
-            for separator in separators:
-                headers = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                if len(headers) > 1 and id_position(headers) is not None:
-                    return parse_rows("\n".join(lines[number:]) + "\n", separator, headers, path)
-    raise no_header(path)
-
-
-def parse_rows(text: str, separator: str, headers: list[str], path: Path) -> pd.DataFrame:
-    if text.count('"') % 2:
-        raise UsageError(f'{path} has a quotation mark (") that is never closed')
-    names = [str(position) for position in range(len(headers))]
-    table = pyarrow.csv.read_csv(
-        io.BytesIO(text.encode()),
-        pyarrow.csv.ReadOptions(column_names=names, skip_rows=1, use_threads=False),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip(SEPARATORS + "`") else "skip",
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    )
-    return pd.DataFrame(table.to_pandas()).set_axis(headers, axis=1)
-
-
-def read_workbook(path: Path) -> pd.DataFrame:
-    from python_calamine import CalamineError
-
-    try:
-        with path.open("rb") as file:
-            sheets = pd.read_excel(file, None, header=None, dtype=str, na_filter=False, engine="calamine")
-    except CalamineError as error:
-        raise UsageError(f"{path} can't be read as a workbook: {error}") from None
-    found = {}
-    for name, cells in sheets.items():
-        for number, headers in enumerate(cells.head(MOST_TITLE_ROWS).to_numpy().tolist()):
-            if name not in found and id_position(headers) is not None:
-                found[name] = cells.iloc[number + 1 :].set_axis(headers, axis=1)
-    if len(found) > 1:
-        raise UsageError(f"{path} has IDs on several sheets ({some(list(found))}): save one on its own")
-    if not found:
-        raise no_header(path)
-    return found.popitem()[1]
-
-
-def read_parquet(path: Path) -> pd.DataFrame:
-    with path.open("rb") as file:
-        source = pq.ParquetFile(file)
-        flat = [field.name for field in source.schema_arrow if not pa.types.is_nested(field.type)]
-        cells = pd.DataFrame(source.read(flat).to_pandas())
-    return cells.reset_index(drop=not any(cells.index.names)).rename(columns=str)
-
-
-def read_cells(path: Path) -> pd.DataFrame:
-    check_file(path)
-    readers = {".parquet": read_parquet, ".pq": read_parquet} | dict.fromkeys(WORKBOOKS, read_workbook)
-    try:
-        return readers.get(path.suffix.lower(), read_delimited)(path)
-    except (pa.ArrowInvalid, csv.Error) as error:
-        raise UsageError(f"{path} can't be read as a table: {error}") from None
+    unread: list[str]
 
 
 def trimmed(values: pd.Series) -> pd.Series:
@@ -150,15 +58,45 @@ def cells_named(subject_ids: pd.Series, values: pd.Series, chosen: pd.Series) ->
     return some([f"{who} ({what})" for who, what in zip(subject_ids[chosen], values[chosen], strict=True)])
 
 
-def visits_in(rows: pd.DataFrame, path: Path) -> pd.Series:
-    """Takes the column out of `rows`."""
+def visits_in(rows: pd.DataFrame, in_ids: pd.Series, path: Path) -> pd.Series:
+    """From the visit column, which is taken out of `rows`, or from IDs such as 9000001_2."""
     if (position := position_of(VISIT_HEADERS, list(rows.columns))) is None:
-        return pd.Series(pd.NA, rows.index, "Int32")
+        return in_ids
     numbers = as_numbers(cells := rows.pop(rows.columns[position]))
-    if (wrong := cells.notna() & ~numbers.isin(range(1000))).any():
+    is_instance = numbers.between(0, 2**31 - 1) & (numbers % 1 == 0)
+    is_contradicted = in_ids.notna() & (numbers != in_ids.astype(float))
+    if (wrong := cells.notna() & (~is_instance | is_contradicted)).any():
         named = cells_named(rows["subject_id"], cells, wrong)
-        raise UsageError(f"{path}: `{cells.name}` must be the scan's instance, such as 2, unlike for {named}")
-    return numbers.astype("Int32")
+        raise UsageError(
+            f"{path}: `{cells.name}` must be the scan's instance, such as 2, and agree with any that the ID"
+            f" gives, unlike for {named}"
+        )
+    return numbers.astype("Int32").fillna(in_ids)
+
+
+def identity_in(cell: str, path: Path) -> Identity:
+    return Identity(cell, None) if cell.isdigit() else identity_of(clean_id(cell, path))
+
+
+def with_todays_identities(rows: pd.DataFrame) -> pd.DataFrame:
+    """Until a writer upgrades it, a folder of format 1 may hold IDs such as 9000001_2, and two copies of a visit."""
+    names = rows["subject_id"][rows["visit"].isna() & rows["subject_id"].str.contains("_")]
+    named = pd.DataFrame(list(map(identity_of, names)), names.index, KEY).dropna()
+    if named.empty:
+        return rows
+    rows = rows.copy()
+    rows.loc[named.index, "subject_id"], rows.loc[named.index, "visit"] = named["subject_id"], named["visit"]
+    return rows.drop_duplicates(KEY, ignore_index=True)
+
+
+def names_of(rows: pd.DataFrame) -> pd.Series:
+    """Each visit's name, such as 9000001_2."""
+    return (rows["subject_id"] + "_" + rows["visit"].astype("string")).fillna(rows["subject_id"])
+
+
+def are_withdrawn(rows: pd.DataFrame, withdrawn: set[str]) -> pd.Series:
+    """By the person's ID, or by the name of the one visit."""
+    return rows["subject_id"].isin(withdrawn) | names_of(rows).isin(withdrawn)
 
 
 def without_repeats(rows: pd.DataFrame, path: Path, notes: list[str]) -> pd.DataFrame:
@@ -173,23 +111,40 @@ def without_repeats(rows: pd.DataFrame, path: Path, notes: list[str]) -> pd.Data
     return rows.drop(repeated.index.difference(distinct.index)).reset_index(drop=True)
 
 
-def read_sheet(path: Path) -> Sheet:
-    """Cells are text, or numbers where Parquet says so. Columns without a name are dropped."""
-    cells, notes = read_cells(path), list[str]()
+def read_sheet(path: Path, is_needed: Callable[[str], bool]) -> Sheet:
+    """Cells are text, or numbers where Parquet says so. Columns without a name are dropped.
+
+    is_needed: which headers to read of a wide file. A narrower one is read whole.
+    """
+    notes, unread = list[str](), list[str]()
+
+    def choose(headers: Sequence[str]) -> list[int]:
+        if len(headers) <= MOST_COLUMNS_READ_WHOLE:
+            return list(range(len(headers)))
+        chosen: set[int | None] = {
+            position for position, header in enumerate(headers) if is_needed(header.strip())
+        }
+        chosen |= {id_position(headers), position_of(VISIT_HEADERS, headers)}
+        unread.extend(header.strip() for position, header in enumerate(headers) if position not in chosen)
+        return [position for position in range(len(headers)) if position in chosen]
+
+    cells = read_cells(path, choose)
     headers = [header.strip() for header in cells.columns]
     if (position := id_position(headers)) is None:
         raise no_header(path)
     if twice := [name for name, count in Counter(headers).items() if name and count > 1]:
         raise UsageError(f"{path} has more than one column called {some(twice)}")
     columns = {name: trimmed(cells.iloc[:, i]) for i, name in enumerate(headers) if name and i != position}
-    rows = pd.DataFrame(columns, cells.index)
+    rows = pd.DataFrame(columns, cells.index).copy()
     subject_ids = cells.iloc[:, position].astype("string").str.strip().fillna("")
     is_nameless = subject_ids.isin(("", "-", "NA"))
     if nameless := (is_nameless & rows.notna().any(axis=1)).sum():
         notes.append(f"{path.name}: passed over {nameless:,} row(s) without an ID")
-    rows["subject_id"] = pd.array([clean_id(text, path) for text in subject_ids.tolist()], "string")
+    identities = [identity_in(cell, path) for cell in subject_ids.tolist()]
+    rows["subject_id"] = pd.array([each.subject_id for each in identities], "string")
+    visits = pd.Series([each.visit for each in identities], rows.index, "Int32")
     rows = rows[~is_nameless].copy()
     if rows.empty:
         raise UsageError(f"{path} has a header and no rows")
-    rows["visit"] = visits_in(rows, path)
-    return Sheet(path, without_repeats(rows, path, notes), plain(headers[position]), notes)
+    rows["visit"] = visits_in(rows, visits[~is_nameless], path)
+    return Sheet(path, without_repeats(rows, path, notes), plain(headers[position]), notes, unread)

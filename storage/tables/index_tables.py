@@ -1,40 +1,40 @@
 """The visits to analyse, from an output folder or from any table of indices."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from cohort.storage.covariates.people import Covariates, covariates_in
-from cohort.storage.covariates.sheets import KEY, Sheet, as_numbers, cells_named, plain, read_sheet
+from cohort.storage.covariates.headers import plain
+from cohort.storage.covariates.people import Covariates, covariates_in, is_covariate
+from cohort.storage.covariates.sheets import (
+    KEY,
+    Sheet,
+    are_withdrawn,
+    as_numbers,
+    cells_named,
+    read_sheet,
+    with_todays_identities,
+)
 from cohort.storage.errors import UsageError
-from cohort.storage.store.folder import Store
+from cohort.storage.store.folder import MARKER, Store
 from cohort.storage.store.reviews import decisions, read_reviews
-from cohort.storage.tables.columns import INDICES
+from cohort.storage.tables.columns import GLOBAL_INDICES, INDICES
+from cohort.storage.tables.foreign_names import measure_in
 from cohort.storage.tables.parquet import about_table, read_frame
-from cohort.storage.tables.range_columns import RAW
+from cohort.storage.tables.range_columns import DERIVED, MEASURES, RAW
+from cohort.storage.tables.schema import renamed
 
-UKBB_CARDIAC = {
-    **{f"{s.upper()}{v.upper()} (mL)": f"{s}_{v}_ml" for s in ("lv", "rv") for v in ("edv", "esv", "sv")},
-    "LVEF (%)": "lv_ef_pct",
-    "RVEF (%)": "rv_ef_pct",
-    "LVM (g)": "lv_mass_g",
-    "LVCO (L/min)": "lv_co_l_per_min",
-    "WT_Global (mm)": "wall_thickness_mean_mm",
-    "Ecc_Global (%)": "lv_gcs_pct",
-    "Err_Global (%)": "lv_grs_pct",
-    "Ell_Global (%)": "lv_gls_pct",
-}
 IMPUTED = ["basal_slices_imputed", "apical_slices_imputed", "middle_slices_imputed"]
 MISSING = ["basal_slices_missing", "apical_slices_missing"]
-USED = {
-    column.name: column
-    for column in INDICES.columns
-    if column in RAW
-    or column.name in ("status", "reason", "causes", "lv_gls_basis", *IMPUTED, *MISSING)
-    or column.name.startswith("dicom_")
-}
+ACQUIRED = {column.name: renamed(column.name, "acquired") for column in GLOBAL_INDICES}
+# The columns of indices.parquet that tell of a visit, and aren't measures of the heart.
+DETAILS = {c.name: c for c in INDICES.columns if c.name not in (*KEY, "status", *MEASURES)}
+# A column of one of these names is ours only if it holds one of these values: `status` may be case or control.
+VERDICTS = {"status": ("ok", "flagged", "failed"), "decision": ("accepted", "rejected")}
+WORKED_OUT = {"sound", "in_reference", "left_out", "bsa_m2", *(column.name for column in DERIVED)}
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Measured:
 
     covariates: those that a table holds beside its indices.
     regional: the Parquet file of AHA segments, where there is one.
+    has_reviews: whether reviewers' decisions could be known, and so were applied.
     """
 
     visits: pd.DataFrame
@@ -50,58 +51,140 @@ class Measured:
     regional: Path | None
     provenance: dict[str, Any]
     messages: list[str]
+    has_reviews: bool
+
+
+def is_sound(visits: pd.DataFrame) -> pd.Series:
+    is_accepted = visits["decision"].isin(["accepted"]) & ~visits["status"].isin(["failed"])
+    return (visits["status"].isin(["ok"]) | is_accepted) & ~visits["decision"].isin(["rejected"])
+
+
+def is_imputed(visits: pd.DataFrame) -> pd.Series:
+    return visits.reindex(columns=IMPUTED).gt(0).any(axis=1)
+
+
+def with_usable_values(visits: pd.DataFrame, source: str, messages: list[str]) -> pd.DataFrame:
+    """A value that no heart can have, such as a code of -999, is named and taken as missing."""
+    usable, sound = {}, is_sound(visits)
+    for column in (each for each in RAW if each.name in visits):
+        values = visits[column.name].astype(float)
+        if column.name == "lv_gls_pct" and "lv_gls_basis" in visits:
+            values = values.mask(visits["lv_gls_basis"].isin(["model"]))
+        usable[column.name] = values.where(values.between(*column.possible, inclusive="neither"))
+        if (lost := sound & values.notna() & usable[column.name].isna()).any():
+            named = cells_named(visits["subject_id"], values.round(2), lost)
+            messages.append(f"{source}: `{column.name}` is impossible for {named}; taken as missing")
+    return visits.assign(**usable)
 
 
 def measured_in_store(store: Store) -> Measured:
     path, regional = store.table_path("indices"), store.table_path("regional")
     if not path.exists():
         raise UsageError(f"{store.root} has no tables yet: they are written when `cohort run` finishes")
-    visits = read_frame(path, [*KEY, *USED])
-    visits = visits[~visits["subject_id"].isin(store.withdrawn())].reset_index(drop=True)
+    visits = read_frame(path, [column.name for column in INDICES.columns])
+    visits = visits[~are_withdrawn(visits, store.withdrawn())].reset_index(drop=True)
     verdicts, messages = decisions(read_reviews(store), visits), []
     if changed := verdicts["changed"].sum():
         messages.append(
             f"{changed:,} reviewed visit(s) have changed since: acceptances lapse and rejections stand"
             " until they are reviewed again"
         )
-    visits["decision"] = verdicts["decision"]
-    return Measured(visits, (), regional if regional.exists() else None, about_table(path), messages)
+    visits = with_todays_identities(pd.concat([visits, verdicts["decision"]], axis=1))
+    visits = with_usable_values(visits, path.name, messages)
+    return Measured(visits, (), regional if regional.exists() else None, about_table(path), messages, True)
 
 
-def column_of(sheet: Sheet, header: str, name: str) -> pd.Series:
-    cells = sheet.rows[header]
-    if USED[name].type == "string":
-        return cells.astype("string").str.lower() if name == "status" else cells.astype("string")
+def read_measure(sheet: Sheet, header: str, name: str) -> pd.Series:
+    """Stops at text, and at a column that is in another unit or has the other sign."""
+    cells, column = sheet.rows[header], MEASURES[name]
     numbers = as_numbers(cells)
     if (wrong := cells.notna() & numbers.isna()).any():
         named = cells_named(sheet.rows["subject_id"], cells, wrong)
         raise UsageError(f"{sheet.path}: `{header}` is not a number for {named}")
+    possible = numbers[numbers.between(*column.possible, inclusive="neither")]
+    # A code for "missing" may fill most of a column, but it is one value, or a few.
+    is_mostly_impossible = (
+        numbers.nunique() > 2 * possible.nunique() + 3 or numbers.count() > len(possible) == 0
+    )
+    is_tiny = column.unit in ("%", "mL", "g") and possible.abs().median() < 1
+    if is_mostly_impossible or is_tiny:
+        low, high = column.possible
+        raise UsageError(
+            f"{sheet.path}: `{header}` has a median of {numbers.median():g}, so its unit or sign is in doubt:"
+            f" give it in {column.unit or 'no unit'}, between {low} and {high}"
+        )
     return numbers
 
 
-def index_headers(sheet: Sheet) -> dict[str, str]:
-    """Our name to the file's. A `status` that is none of ours, such as case or control, is a covariate."""
-    names = {plain(header): name for header, name in (UKBB_CARDIAC | {name: name for name in USED}).items()}
-    headers = {names[plain(header)]: header for header in sheet.rows.columns if plain(header) in names}
-    if "status" in headers:
-        statuses = column_of(sheet, headers["status"], "status")
-        if not statuses.isin(("ok", "flagged", "failed")).any():
-            del headers["status"]
-    if not any(column.name in headers for column in RAW):
-        raise UsageError(f"{sheet.path} has none of the index columns, such as `lv_edv_ml` or `lv_ef_pct`")
-    return headers
+def read_detail(cells: pd.Series, name: str) -> pd.Series:
+    if DETAILS[name].type == "bool":
+        return cells.astype("string").str.lower().isin(("true", "1"))
+    return cells.astype("string") if DETAILS[name].type == "string" else as_numbers(cells)
 
 
-def measured_in_table(path: Path, with_covariates: bool) -> Measured:
-    sheet = read_sheet(path)
-    headers, messages = index_headers(sheet), list(sheet.notes)
-    columns = {name: column_of(sheet, header, name) for name, header in headers.items()}
-    visits = sheet.rows[KEY].assign(**{"status": "ok", "reason": None, "decision": ""} | columns)
-    ours = {*headers.values(), *(column.name for column in INDICES.columns if column.name != "status")}
-    rest = sheet.rows[[*KEY, *(header for header in sheet.rows.columns if header not in ours)]]
-    own = (covariates_in(replace(sheet, rows=rest, notes=[])),) if with_covariates else ()
-    return Measured(visits, own, None, {}, messages)
+def measures_by_visit(sheet: Sheet) -> pd.DataFrame:
+    """UK Biobank's column for each instance becomes a row for each visit. The index is that of the sheet."""
+    by_instance: dict[int | None, dict[str, pd.Series]] = {}
+    for header in sheet.rows.columns:
+        if found := measure_in(header):
+            name, instance = found
+            if name in (columns := by_instance.setdefault(instance, {})):
+                raise UsageError(
+                    f"{sheet.path} gives `{name}` twice, the second time as `{header}`: keep one"
+                )
+            columns[name] = read_measure(sheet, header, name)
+    if not by_instance:
+        raise UsageError(f"{sheet.path} has none of the index columns, such as `lv_edv_ml` or `24100-2.0`")
+    parts = []
+    for instance, columns in by_instance.items():
+        part = sheet.rows[KEY].assign(**columns)
+        if instance is not None:
+            is_that_visit = part["visit"].fillna(instance) == instance
+            part = part[is_that_visit].dropna(subset=list(columns), how="all").assign(visit=instance)
+        parts.append(part)
+    visits = pd.concat(parts).astype({"visit": "Int32"})
+    if visits.empty or visits.duplicated(KEY).any():
+        fault = (
+            "has no values in its index columns" if visits.empty else "names visits in both rows and headers"
+        )
+        raise UsageError(f"{sheet.path} {fault}")
+    return visits
 
 
-def read_measured(path: Path, with_covariates: bool = True) -> Measured:
-    return measured_in_store(Store.open(path)) if path.is_dir() else measured_in_table(path, with_covariates)
+def measured_in_table(path: Path, named: Collection[str] | None) -> Measured:
+    """`named` are the covariates that the user asked for; None for no covariates at all."""
+
+    def is_needed(header: str) -> bool:
+        is_ours = measure_in(header) is not None or header in DETAILS or plain(header) in VERDICTS
+        return is_ours or (named is not None and is_covariate(header, named))
+
+    sheet = read_sheet(path, is_needed)
+    details, ours = {}, set(WORKED_OUT)
+    for header, cells in sheet.rows.items():
+        name = plain(header := str(header))
+        if header in DETAILS:
+            details[header] = read_detail(cells, header)
+        elif name in VERDICTS:
+            words = cells.astype("string").str.lower()
+            if not (words.isin(VERDICTS[name]).any() or (name == "decision" and words.isna().all())):
+                continue
+            details[name] = words.fillna("")
+        elif not measure_in(header):
+            continue
+        ours.add(header)
+    rows = pd.DataFrame({"status": "ok", "decision": ""} | details, sheet.rows.index)
+    visits, messages = measures_by_visit(sheet).join(rows).reset_index(drop=True), list(sheet.notes)
+    rest = replace(sheet, rows=sheet.rows.drop(columns=list(ours), errors="ignore"), notes=[])
+    own = () if named is None else (covariates_in(rest),)
+    visits = with_usable_values(visits, path.name, messages)
+    return Measured(visits, own, None, {}, messages, has_reviews="decision" in details)
+
+
+def read_measured(path: Path, named: Collection[str] | None = None) -> Measured:
+    """An output folder's own table of indices stands for the folder, whose reviews then apply."""
+    if path.is_dir():
+        return measured_in_store(Store.open(path))
+    folder = path.parent.parent
+    if (folder / MARKER).is_file() and path == Store(folder).table_path(INDICES.name):
+        return measured_in_store(Store.open(folder))
+    return measured_in_table(path, named)

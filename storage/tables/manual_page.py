@@ -1,7 +1,7 @@
 """The manual's page of columns, written from the registry."""
 
-from cohort.storage.tables.columns import TABLES
-from cohort.storage.tables.range_columns import RANGE_TABLES
+from cohort.storage.tables.columns import INDICES, TABLES
+from cohort.storage.tables.range_columns import PHENOTYPES, RANGE_TABLES
 
 
 def reference() -> str:
@@ -15,6 +15,10 @@ def reference() -> str:
     ]
     for table in (TABLES | RANGE_TABLES).values():
         lines += ["", f"## {table.name}.parquet", "", f"One row per {table.row}.", ""]
+        columns = table.columns
+        if table is PHENOTYPES:
+            lines += ["It also has every column of indices.parquet.", ""]
+            columns = tuple(column for column in columns if column not in INDICES.columns)
         lines += ["| Column | Type | Unit | Meaning |", "| --- | --- | --- | --- |"]
-        lines += [f"| `{c.name}` | {c.type} | {c.unit} | {c.meaning} |" for c in table.columns]
+        lines += [f"| `{c.name}` | {c.type} | {c.unit} | {c.meaning} |" for c in columns]
     return "\n".join(lines) + "\n"

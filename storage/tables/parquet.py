@@ -1,8 +1,9 @@
 """Data frames as Parquet files that carry a format version, and units where they are declared."""
 
+import io
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
@@ -17,10 +18,11 @@ from cohort.storage.tables.schema import Table
 
 
 def as_arrow(frame: pd.DataFrame, table: Table, about: dict[str, Any]) -> pa.Table:
-    """Declared columns that the frame lacks are null; any others follow them, as text."""
+    """Declared columns that the frame lacks are null; any others follow them, with their own types."""
     schema = schema_of(table, about | {"format_version": FORMAT_VERSION})
-    for name in frame.columns.difference(schema.names, sort=False):
-        schema = schema.append(pa.field(name, pa.string()))
+    others = frame[frame.columns.difference(schema.names, sort=False)]
+    for field in pa.Schema.from_pandas(others, preserve_index=False):
+        schema = schema.append(field.with_type(pa.string()) if field.type == pa.large_string() else field)
     columns = [
         pa.array(frame[field.name], from_pandas=True).cast(field.type)
         if field.name in frame and len(frame)
@@ -30,16 +32,25 @@ def as_arrow(frame: pd.DataFrame, table: Table, about: dict[str, Any]) -> pa.Tab
     return pa.table(columns, schema=schema)
 
 
-def write_arrow(table: pa.Table, path: Path) -> None:
+def stream_parquet(table: pa.Table, file: BinaryIO) -> None:
     texts = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    pq.write_table(table, file, use_dictionary=texts)
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    stream_parquet(table, file := io.BytesIO())
+    return file.getvalue()
+
+
+def write_arrow(table: pa.Table, path: Path) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
-        pq.write_table(table, file, use_dictionary=texts)
+        stream_parquet(table, file)
 
 
-def write_frame(frame: pd.DataFrame, path: Path) -> None:
+def write_frame(frame: pd.DataFrame, path: Path, about: dict[str, Any]) -> None:
     """For columns that only the user knows."""
     table = pa.Table.from_pandas(frame, preserve_index=False)
-    version = {"cohort": json.dumps({"format_version": FORMAT_VERSION})}
+    version = {"cohort": json.dumps(about | {"format_version": FORMAT_VERSION})}
     write_arrow(table.replace_schema_metadata(table.schema.metadata | version), path)
 
 

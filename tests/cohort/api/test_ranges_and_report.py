@@ -34,7 +34,7 @@ def counts(store):
 def test_a_run_keeps_its_covariates_and_they_can_be_corrected_later(finished, tmp_path, capsys):
     out, people = shutil.copytree(finished[1], tmp_path / "out"), tmp_path / "people.csv"
     store = Store.open(out)
-    assert counts(store) == {}
+    assert list(counts(store)) == [("all", "all")]
     people.write_text("eid,sex,age\n9000000,F,50\n9000001,M,50\n")
     assert main(["run", str(finished[0]), "-o", str(out), "--covariates", str(people)]) == 0
     assert "no row in the covariates: 9000002" in capsys.readouterr().err
@@ -46,17 +46,47 @@ def test_a_run_keeps_its_covariates_and_they_can_be_corrected_later(finished, tm
     assert list(counts(store)) == [("female", "45-54"), ("female", "55-64")]
 
 
-def test_options_last_until_they_are_changed_or_cannot_be_met(tmp_path, frame):
+def test_options_last_until_they_are_cleared(tmp_path, frame, capsys):
     out, covariates = write_out(tmp_path, frame)
-    store = Store.open(out)
-    options = ["--covariates", str(covariates), "--where", "smoker = 0", "--age-bands", "50,70"]
-    assert main(["ranges", str(out), *options]) == 0
-    assert main(["ranges", str(out), "-o", str(tmp_path / "everyone.csv")]) == 0
-    assert pd.read_csv(tmp_path / "everyone.csv")["n"][0] == 11
-    assert refresh(store) == [] and counts(store) == {("female", "50-69"): 9}
-    frame[["subject_id", "sex", "age_years"]].to_csv(covariates, index=False)
-    assert "no covariate is called `smoker`" in refresh(store, covariates)[-1]
+    store, again = Store.open(out), ["ranges", str(out), "--covariates", str(covariates)]
+    assert main([*again, "--where", "smoker = 0", "--age-bands", "50,70"]) == main(again) == 0
+    assert (
+        counts(store) == {("female", "50-69"): 9}
+        and 'Kept from before: --where "smoker' in capsys.readouterr().err
+    )
+    assert main(["ranges", str(out), "--where", "", "-o", str(tmp_path / "everyone.csv")]) == 0
+    assert pd.read_csv(tmp_path / "everyone.csv").loc[0, ["age_group", "n"]].tolist() == ["50-69", 11]
+
+    frame[["subject_id", "sex", "age_years"]].to_csv(narrow := tmp_path / "narrow.csv", index=False)
+    assert main([*again[:-1], str(narrow)]) == 2 and counts(store) == {("female", "50-69"): 9}
+    assert "no covariate is called `smoker`" in refresh(store, narrow)[-1]
     assert counts(store) == {("female", "50-69"): 11}
+    assert refresh(store, covariates) == [] and counts(store) == {("female", "50-69"): 9}
+    assert main(["ranges", str(out), "--reset"]) == 0 and counts(store) == {("female", "55-64"): 11}
+
+
+def test_ranges_and_comparisons_replace_or_delete_only_our_own_files(tmp_path, frame):
+    frame.to_csv(table := tmp_path / "table.csv", index=False)
+    (tmp_path / "comparison_figures").mkdir()
+    own = [tmp_path / "study_centile_curves.csv", tmp_path / "comparison_figures/mine.svg"]
+    for path in own:
+        path.write_text("The user's own")
+    frame[["subject_id", "lv_edv_ml"]].to_csv(other := tmp_path / "other.csv", index=False)
+    commands = {"study.csv": ["ranges", table, "-o", tmp_path / "study.csv"]}
+    commands["comparison.csv"] = ["compare", table, other, "-o", tmp_path]
+    for name, command in commands.items():
+        assert main(list(map(str, command))) == 0
+        (tmp_path / name).write_text("Edited")
+        assert main(list(map(str, command))) == 2 and (tmp_path / name).read_text() == "Edited"
+    assert all(path.read_text() == "The user's own" for path in own)
+
+
+def test_a_visit_with_a_long_axis_alone_counts_for_what_it_has(tmp_path, frame):
+    frame.loc[:5, frame.filter(regex="^(lv|rv|wall|basal|apical)_").columns] = None
+    out, covariates = write_out(tmp_path, frame)
+    people = cohort.ranges(out, covariates=covariates).table.set_index("measure")["n"]
+    assert people[["lv_edv_ml", "la_max_ml", "la_max_bsa_ml_per_m2"]].tolist() == [6, 11, 11]
+    assert "ra_max_ml" not in people
 
 
 def test_any_table_of_indices_will_do(tmp_path, frame, monkeypatch):
@@ -122,13 +152,15 @@ def test_csv_holds_every_table_and_no_formula(tmp_path, frame):
     out, covariates = write_out(tmp_path, frame)
     refresh(store := Store.open(out), covariates)
     export_csv(store, tmp_path / "csv")
-    assert {path.stem for path in (tmp_path / "csv").iterdir()} == {"indices", "regional", *RANGE_TABLES}
+    assert {path.stem for path in (tmp_path / "csv").glob("*.csv")} == {"indices", "regional", *RANGE_TABLES}
     with (tmp_path / "csv/indices.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [row["reason"] for row in rows[:5]] == ["'=1+1", "' @SUM(A1)", "'-2", "a;'=1", 'caf\u00e9, "b"']
     assert [float(row["lv_gcs_pct"]) for row in rows] == frame["lv_gcs_pct"].tolist()
     for name, table in RANGE_TABLES.items():
-        assert pq.read_schema(store.table_path(name)).names == [column.name for column in table.columns]
+        covariates = ["ethnicity", "smoker"] if name == "phenotypes" else []
+        declared = [column.name for column in table.columns]
+        assert pq.read_schema(store.table_path(name)).names == declared + covariates
 
 
 def test_the_documented_queries_run(tmp_path, monkeypatch):

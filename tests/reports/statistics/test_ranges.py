@@ -1,12 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import cohort
 from cohort.reports.statistics.centiles import fit_age_model
 from cohort.reports.statistics.conditions import meets
 from cohort.reports.statistics.reference_limits import all_limits
+from cohort.storage.tables.range_columns import MEASURES
 from tests.simulation import LOG_NORMAL, NORMAL, simulate, simulate_regional, true_mean, write_out
 
 CELL = ["sex", "age_group"]
@@ -43,6 +44,11 @@ def test_limits_equal_the_closed_form(large):
         n, mean, sd = (frame.groupby(CELL)[measure].agg(name) for name in ("count", "mean", "std"))
         expected = [n, mean, *stats.t.interval(0.95, n - 1, mean, sd * np.sqrt(1 + 1 / n))]
         np.testing.assert_allclose(limits_of(found, measure)[["n", "mean", "lower", "upper"]].T, expected)
+    logs = np.log(frame["lv_esv_ml"]).groupby([frame[key] for key in CELL]).agg(["count", "mean", "std"])
+    n, mean, sd = logs.to_numpy().T
+    expected = np.exp(stats.t.interval(0.95, n - 1, mean, sd * np.sqrt(1 + 1 / n)))
+    for names in (["lower", "upper"], ["log_lower", "log_upper"]):
+        np.testing.assert_allclose(limits_of(found, "lv_esv_ml")[names].T, expected)
 
 
 def test_limits_cover_95_percent_of_fresh_draws(large):
@@ -51,8 +57,8 @@ def test_limits_cover_95_percent_of_fresh_draws(large):
     for measure in NORMAL | LOG_NORMAL:
         limits = limits_of(large[1], measure)
         assert (limits["skewed"] == (measure in LOG_NORMAL)).all()
-        model = ["log_lower", "log_upper"] if measure in LOG_NORMAL else ["lower", "upper"]
-        for names in (model, ["p2_5", "p97_5"]):
+        assert set(limits["scale"]) == {"log" if measure in LOG_NORMAL else "normal"}
+        for names in (["lower", "upper"], ["p2_5", "p97_5"]):
             covered = fresh[measure].between(*limits[names].reindex(cells).to_numpy().T)
             assert 100 * covered.mean() == pytest.approx(95, abs=0.5), (measure, names)
 
@@ -80,7 +86,7 @@ def test_curves_follow_a_bend_and_a_growing_spread(tmp_path):
 
 def test_confidence_intervals_hold_the_true_centile_nine_times_in_ten():
     samples = np.random.default_rng(0).normal(size=(2000, 300))
-    limits = all_limits(samples)
+    limits = all_limits(samples, [(-100, 100)] * len(samples), [False] * len(samples))
     for name, truth, slack in (
         ("lower", -1.96, 2),
         ("upper", 1.96, 2),
@@ -136,8 +142,9 @@ def test_imputed_visits_count_and_their_pull_is_shown(tmp_path):
     frame = simulate(44).assign(age_years=60.0, sex=["female"] * 30 + ["male"] * 14, lv_edv_ml=100.0)
     frame.loc[20:31, ["basal_slices_imputed", "lv_edv_ml"]] = 1, 130
     effect = ranges_of(tmp_path, frame)["imputation_effect"].query("measure == 'lv_edv_ml'")
-    reach = stats.t.ppf(0.975, 29) * frame["lv_edv_ml"][:30].std() * np.sqrt(31 / 30)
-    assert effect.iloc[0, -4:].tolist() == pytest.approx([10, 10, 10 - reach, 10 + reach])
+    logs = np.log(frame["lv_edv_ml"][:30])  # These values are skewed.
+    limits = np.exp(stats.t.interval(0.95, 29, logs.mean(), logs.std() * np.sqrt(31 / 30)))
+    assert effect.iloc[0, -4:].tolist() == pytest.approx([10, 10, *(limits - 100)])
     assert effect.iloc[1, -4:].isna().all()  # Two men: the shift would give their values away.
 
 
@@ -173,7 +180,7 @@ PEOPLE = pd.DataFrame(
     ],
 )
 def test_conditions_hold_only_for_those_known_to_meet_them(where, expected):
-    assert np.flatnonzero(meets(PEOPLE, where)).tolist() == expected
+    assert np.flatnonzero(meets(PEOPLE, where, PEOPLE.columns)).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -182,7 +189,7 @@ def test_conditions_hold_only_for_those_known_to_meet_them(where, expected):
 )
 def test_a_condition_is_never_run_or_guessed_at(where):
     with pytest.raises(cohort.UsageError):
-        meets(PEOPLE, where)
+        meets(PEOPLE, where, PEOPLE.columns)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -190,7 +197,7 @@ def test_odd_cohorts_still_get_finite_curves(seed):
     rng = np.random.default_rng(seed)
     for ages in (np.full(120, 60.0), rng.choice([20.0, 21, 90], 150), 45 + rng.exponential(4, 1200)):
         for values in (rng.standard_cauchy(len(ages)), np.arange(len(ages)) == 7, ages * 2 + (ages < 50)):
-            model = fit_age_model(ages, values.astype(float), False)
+            model = fit_age_model(ages, values.astype(float), (-1e9, 1e9), False)
             assert model is None or np.isfinite(list(model.centiles().values())).all()
 
 
@@ -227,3 +234,108 @@ def test_excluding_a_value_that_nobody_has_is_refused(men_of_60):
 )
 def test_age_at_recruitment_never_stands_in(columns, men_of_60):
     assert men_of_60({"age": 50, "sex": "M"} | columns) == {("male", "55-64"): 20}
+
+
+def test_limits_that_no_heart_can_have_give_way_to_a_scale_that_suits(tmp_path):
+    esv_ml, ef_pct = np.array([35.0, 50, 60, 150, 210, 90]), np.array([25.0, 40, 62, 70, 75, 68])
+    frame = simulate(6)[["subject_id"]].assign(sex="M", age=60, lv_esv_ml=esv_ml, lv_ef_pct=ef_pct)
+    table = ranges_of(tmp_path, frame).table.set_index("measure")
+    assert table["normal_lower"]["lv_esv_ml"] < 0 and table["normal_upper"]["lv_ef_pct"] > 100
+    assert table["scale"].to_dict() == {"lv_esv_ml": "log", "lv_ef_pct": "logit"}
+    logits = special.logit(ef_pct / 100)
+    expected = 100 * special.expit(
+        stats.t.interval(0.95, 5, logits.mean(), logits.std(ddof=1) * np.sqrt(7 / 6))
+    )
+    assert table.loc["lv_ef_pct", ["lower", "upper"]].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_limit_and_curve_is_possible_however_wild_the_cohort(tmp_path, seed):
+    rng, names = np.random.default_rng(seed), ("lv_esv_ml", "rv_ef_pct", "lv_gcs_pct", "lv_mass_g")
+    ages = np.repeat([30, 40, 50, 60], [5, 6, 12, 130]) + rng.integers(0, 4, 153)
+    frame = simulate(len(ages))[["subject_id"]].assign(sex="F", age=ages)
+    for name in names:
+        low, high = MEASURES[name].possible
+        frame[name] = low + (high - low) * rng.beta(*rng.uniform(0.6, 3, 2), len(ages))
+    found = ranges_of(tmp_path, frame)
+    for name in names:
+        limits = found.table.query("measure == @name").filter(regex="^(lower|upper|p[0-9])")
+        curves = found["centile_curves"].query("measure == @name").filter(regex="^p[0-9]")
+        low, high = MEASURES[name].possible
+        assert len(limits) == 4 and limits.min().min() >= low and limits.max().max() <= high
+        assert len(curves) and low < min(curves.min().min(), limits["lower"].min())
+        assert max(curves.max().max(), limits["upper"].max()) < high
+
+
+def test_codes_among_the_indices_are_named_and_move_no_limit(tmp_path):
+    frame = simulate(300)[["subject_id", "lv_edv_ml", "lv_ef_pct"]].assign(sex="M", age=60)
+    coded = frame.copy()
+    coded.loc[:3, "lv_edv_ml"] = -999, -999, 0, 9999
+    found, clean = ranges_of(tmp_path, coded), ranges_of(tmp_path, frame[4:])
+    pd.testing.assert_frame_equal(limits_of(found, "lv_edv_ml"), limits_of(clean, "lv_edv_ml"))
+    assert "`lv_edv_ml` is impossible for 9000001 (-999.0)" in found.messages[0]
+    for wrong in ({"lv_ef_pct": 0.6}, {"lv_edv_ml": frame["lv_edv_ml"] * 1000}, {"lv_gcs_pct": 22}):
+        with pytest.raises(cohort.UsageError, match="unit or sign is in doubt"):
+            ranges_of(tmp_path, frame.assign(**wrong))
+
+
+ANSWERS = pd.DataFrame(
+    {
+        "20116-2.0": [0, 2, -3, -1, None],
+        "smoker": ["Never", "Current", "Prefer not to answer", "Do not know", None],
+        "score": [0, 2, -3, -1, -2],
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("`20116-2.0` < 2", [0]),
+        ("`20116-2.0` != 2", [0]),
+        ("not `20116-2.0` in (1, 2)", [0]),
+        ("`20116-2.0` is null", [4]),
+        ("`20116-2.0` == -3", [2]),
+        ("not smoker == 'Current'", [0]),
+        ("score < 1", [0, 2, 3, 4]),
+    ],
+)
+def test_a_refusal_to_answer_meets_no_condition_that_does_not_name_it(where, expected):
+    assert np.flatnonzero(meets(ANSWERS, where, ANSWERS.columns)).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "where",
+    ["not smoker == 'current'", "not (score > 9 or smoker in ('Curent',))", "smoker in ('never', 'Current')"],
+)
+def test_a_misspelt_value_is_refused_wherever_it_would_mislead(where):
+    with pytest.raises(cohort.UsageError, match="nobody's `smoker`"):
+        meets(ANSWERS, where, ANSWERS.columns)
+
+
+def test_conditions_and_strata_may_use_the_visit_the_indices_and_quality(tmp_path):
+    first = simulate(40).assign(sex="male", age_years=60.0, smoker=[-3] * 6 + [0] * 34)
+    frame = pd.concat([first, first[:20].assign(visit=3, lv_edv_ml=99.0)])
+
+    def counts(**options):
+        return (
+            ranges_of(tmp_path, frame, **options)
+            .table.query("measure == 'lv_edv_ml'")
+            .set_index("stratum")["n"]
+        )
+
+    assert counts(where="visit == 3").item() == 20
+    assert counts(by="visit").to_dict() == {"visit=2": 40, "visit=3": 20}
+    assert counts(by="smoker").to_dict() == {"smoker=0": 34}
+    expected = len(first.query("lv_ef_pct > 55 and quality_score > 0.9"))
+    assert counts(where="lv_ef_pct > 55 and quality > 0.9 and status == 'ok'").item() == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "cells"),
+    [({}, [("all", "all")]), ({"sex": "F"}, [("female", "all")]), ({"age": 60}, [("all", "55-64")])],
+)
+def test_without_sex_or_age_the_ranges_are_for_all_together(tmp_path, given, cells):
+    found = ranges_of(tmp_path, simulate(130)[["subject_id", "lv_edv_ml"]].assign(**given))
+    assert limits_of(found, "lv_edv_ml")["n"].to_dict() == dict.fromkeys(cells, 130)
+    assert "together" in found.messages[-2]

@@ -4,9 +4,10 @@ import pandas as pd
 import pytest
 
 from cohort import UsageError
-from cohort.storage.covariates import id_lists
+from cohort.storage.covariates import table_files
 from cohort.storage.covariates.id_lists import read_ids
 from cohort.storage.covariates.people import attach, count_matches, read_covariates
+from cohort.storage.covariates.saved import widened
 
 CLEAN = "subject_id,sex,age,height,weight\n9000001,F,55,165.5,61.2\n9000002,M,63,180,82.5\n"
 EXPECTED = [["female", 55, 165.5, 61.2], ["male", 63, 180, 82.5]]
@@ -27,6 +28,7 @@ SAVED_OTHERWISE = {
     "IDs as floats": CLEAN.replace("01,", "01.0,"),
     "metres": CLEAN.replace("165.5", "1.655").replace("180", "1.8"),
     "units in headers": CLEAN.replace("age,height,weight", "Age (years),Height [cm],weight_in_kg"),
+    "visits in the IDs": CLEAN.replace("01,", "01_2,").replace("02,", "02_20209_2_0 (1).zip,"),
     "a row twice": CLEAN + CLEAN.splitlines()[1],
     "ukbconv": "eid,31-0.0,21003-2.0,50-2.0,21002-2.0" + ROWS,
     "ukbconv for R": "f.eid,f.31.0.0,f.21003.2.0,f.50.2.0,f.21002.2.0" + ROWS,
@@ -45,6 +47,8 @@ REFUSED = {
     "never closed": CLEAN.replace("82.5", '"82.5'),
     "`height` has a median of 68": CLEAN.replace("165.5", "65").replace("180", "71"),
     "`weight` has a median of 158": CLEAN.replace("61.2", "135").replace("82.5", "181"),
+    "`weight` looks like pounds": CLEAN.replace("61.2", "125").replace("82.5", "130").replace("180", "160"),
+    "agree with any that the ID gives": "eid,visit,age\n9000001_2,3,50",
     "9.00E\\+06 was formatted": CLEAN.replace("9000001", "9.00E+06"),
     "`visit` must be.*9000001 \\(baseline\\)": "eid,visit,age\n9000001,baseline,50",
     "neither female nor male for 9000001 \\(x\\)": "eid,sex\n9000001,x",
@@ -67,13 +71,15 @@ def test_a_file_saved_another_way_gives_the_same_people(tmp_path, form):
     assert attached(saved(tmp_path, SAVED_OTHERWISE[form]))[0][BASICS].to_numpy().tolist() == EXPECTED
 
 
-def test_workbooks_and_parquet_give_the_same_people(tmp_path):
+def test_workbooks_parquet_and_stata_give_the_same_people(tmp_path):
     frame = pd.read_csv(io.StringIO(CLEAN))
     with pd.ExcelWriter(tmp_path / "people.xlsx") as workbook:
         pd.DataFrame({"About": ["Nothing"]}).to_excel(workbook, sheet_name="Notes")
         frame.to_excel(workbook, sheet_name="People", startrow=2, startcol=1, index=False)
     frame.astype({"sex": "category"}).set_index("subject_id").to_parquet(tmp_path / "people.parquet")
-    for name in ("people.xlsx", "people.parquet"):
+    coded = frame.assign(sex=[1, 2]).astype({"weight": "float32"})
+    coded.to_stata(tmp_path / "people.dta", write_index=False, value_labels={"sex": {1: "Female", 2: "Male"}})
+    for name in ("people.xlsx", "people.parquet", "people.dta"):
         assert attached(tmp_path / name)[0][BASICS].to_numpy().tolist() == EXPECTED
 
 
@@ -86,11 +92,13 @@ def test_what_is_ambiguous_is_refused_by_name(tmp_path, cause):
 def test_files_that_cannot_be_read_say_why(tmp_path, monkeypatch):
     (tmp_path / "wide.csv").write_text(CLEAN, "utf-16")
     causes = {"wide.csv": "not UTF-8", "absent.csv": "not a file", "a.xlsx": "workbook", "a.parquet": "table"}
-    saved(tmp_path, CLEAN, "a.xlsx"), saved(tmp_path, CLEAN, "a.parquet")
+    causes["a.dta"] = "Stata"
+    for name in ("a.xlsx", "a.parquet", "a.dta"):
+        saved(tmp_path, CLEAN, name)
     for name, cause in causes.items():
         with pytest.raises(UsageError, match=cause):
             read_covariates(tmp_path / name)
-    monkeypatch.setattr(id_lists, "MOST_FILE_BYTES", 10)
+    monkeypatch.setattr(table_files, "MOST_GIB", 0)
     with pytest.raises(UsageError, match="over the limit"):
         read_covariates(saved(tmp_path, CLEAN))
 
@@ -154,3 +162,44 @@ def test_id_lists_as_people_save_them(tmp_path, text):
 def test_a_line_that_is_not_one_id_is_refused(tmp_path, line):
     with pytest.raises(UsageError, match=r"line 2|formatted as a number"):
         read_ids(saved(tmp_path, f"9000003\n{line}\n"))
+
+
+@pytest.mark.parametrize(("header", "in_pounds"), [("weight", 10), ("weight_kg", 40), ("21002-2.0", 40)])
+def test_pounds_never_pass_as_kilograms(tmp_path, header, in_pounds):
+    weights = pd.Series(range(60, 100), dtype=float)
+    people = pd.DataFrame({"eid": range(9000000, 9000040), "height": 168, header: weights})
+    people.to_csv(path := tmp_path / "people.csv", index=False)
+    assert read_covariates(path).table["weight_kg"].median() == 79.5
+    people.loc[: in_pounds - 1, header] *= 2.2046
+    people.to_csv(path, index=False)
+    with pytest.raises(UsageError, match="looks like pounds"):
+        read_covariates(path)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (("2019-03-01", "2020-12-31 10:30"), ["2019-03-01", "2020-12-31"]),
+        (("20190301", "20201231"), ["2019-03-01", "2020-12-31"]),
+        (("01.03.2019", "31.12.2020"), ["2019-03-01", "2020-12-31"]),
+        (("3/1/2019", "12/31/2020"), ["2019-03-01", "2020-12-31"]),
+        (("01/03/2019", "02/04/2020"), []),
+        (("2019", "2020"), []),
+    ],
+)
+def test_dates_are_read_unless_they_could_be_two_days(tmp_path, written, expected):
+    people, messages = attached(saved(tmp_path, "eid,53-2.0\n9000001,{}\n9000002,{}".format(*written)))
+    assert people.reindex(columns=["scan_date"])["scan_date"].dropna().tolist() == expected
+    assert ("2019-03-01" in messages) == (not expected)
+
+
+def test_a_wide_file_is_read_only_as_far_as_it_is_needed(tmp_path):
+    others = [f"{100000 + number}-2.0" for number in range(12_000)]
+    lines = [",".join(["eid", *others, "31-0.0", "21003-2.0"])]
+    lines += [",".join([f"900000{person}", *[str(person)] * len(others), "1", "60"]) for person in (1, 2)]
+    covariates = read_covariates(saved(tmp_path, "\n".join(lines)), ["100007-2.0"])
+    assert set(covariates.table) == {"subject_id", "visit", "sex", "age_years", "100007-2.0"}
+    assert widened(covariates, ["111999-2.0"]).table.loc[1, ["100007-2.0", "111999-2.0"]].tolist() == [2, 2]
+    saved(tmp_path, "\n".join(lines[:2]))
+    with pytest.raises(UsageError, match="moved or changed"):
+        widened(covariates, ["111999-2.0"])

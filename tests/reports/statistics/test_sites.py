@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+
+from cohort.reports.statistics.selection import Options, select
+from cohort.reports.statistics.sites import site_contrasts
+from cohort.reports.statistics.sites import site_effects as effects_in
+from cohort.storage.covariates.people import Covariates
+from cohort.storage.tables.index_tables import Measured
+from tests.simulation import simulate, with_acquisition
+
+
+def site_effects(frame):
+    people = frame[["subject_id", "visit", "sex", "age_years", "height_cm", "weight_kg", "centre"]]
+    measured = Measured(frame.assign(decision=""), (), None, {}, [], True)
+    return effects_in(select(measured, [Covariates(people, [])], Options()))
+
+
+def confounded(count, seed):
+    """One scanner sees the older and heavier men, whose hearts differ for that reason alone."""
+    frame, rng = with_acquisition(simulate(count, seed), seed), np.random.default_rng(seed + 1)
+    frame["lv_edv_ml"] += 0.6 * (frame["weight_kg"] - 75)
+    is_drawn = (frame["sex"] == "male") & (frame["age_years"] + frame["weight_kg"] > 140)
+    frame.loc[is_drawn & (rng.random(count) < 0.6), "scanner_key"] = "k3"
+    return frame
+
+
+def test_a_planted_shift_of_8_ml_is_found_and_nothing_else():
+    frame = confounded(5000, 0)
+    frame.loc[frame["scanner_key"] == "k2", "lv_edv_ml"] += 8
+    found = site_effects(frame).query("factor == 'scanner' and p_adjusted < 0.05").squeeze()
+    assert (found["measure"], found["site"]) == ("lv_edv_ml", "SIEMENS Aera 1.5 T (k2)")
+    assert found["ci_low"] < 8 < found["ci_high"] < 11
+
+
+def test_without_a_shift_tests_reject_at_the_nominal_rate():
+    """tests/benchmarks/study.py repeats this often enough to measure the rate for a whole report."""
+    tests = pd.concat(site_effects(confounded(1000, seed)).assign(seed=seed) for seed in range(12)).dropna()
+    assert len(tests) > 600 and 0.025 < (tests["p"] < 0.05).mean() < 0.07
+    assert tests.query("p_adjusted < 0.05")["seed"].nunique() <= 2
+
+
+def test_contrasts_equal_statsmodels_and_a_confounded_site_has_none():
+    rng = np.random.default_rng(0)
+    terms, site = np.column_stack([np.ones(90), rng.normal(size=90)]), np.arange(90) % 3
+    at_site, values = (site[:, None] == [1, 2]).astype(float), rng.normal(0, 1 + site)
+    fit = sm.OLS(values, np.column_stack([terms, at_site])).fit(cov_type="HC3")
+    np.testing.assert_allclose(site_contrasts(values, terms, at_site), [fit.params[2:], fit.bse[2:]])
+    differences, _ = site_contrasts(values, np.column_stack([terms, at_site[:, 1]]), at_site)
+    assert differences[0] == pytest.approx(fit.params[2]) and np.isnan(differences[1])
