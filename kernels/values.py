@@ -127,16 +127,24 @@ class Scanner:
 class Scan:
     """What was read of one visit.
 
+    short_axis: None where the visit has long-axis views alone.
     notes: choices made while reading that lose nothing.
     doubts: information that is lost, and what was done about it. Any doubt flags the visit.
     """
 
-    short_axis: Cine
+    short_axis: Cine | None
     long_axes: tuple[Cine, ...] = ()
     notes: tuple[str, ...] = ()
     doubts: tuple[Finding, ...] = ()
     person: Person = Person()
     scanner: Scanner = Scanner()
+
+    @property
+    def stack(self) -> Cine:
+        """The short axis, for work that can't do without one."""
+        if self.short_axis is None:
+            raise VisitError("no short axis", "the visit has long-axis views alone")
+        return self.short_axis
 
 
 @dataclass(frozen=True)

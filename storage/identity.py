@@ -8,6 +8,7 @@ SHORT_AXIS_FIELD, LONG_AXIS_FIELD = "20209", "20208"
 ENDING = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz)|nii|nii\.gz)$", re.I)
 # What browsers and file managers add to a second copy: " (1)", " - Copy", " copy 2", "(another copy)".
 COPY_MARK = r"(?: ?\(\d+\)|(?: - | |_)copy(?: \d+)?| ?\((?:\w+ )?copy(?: \d+)?\))"
+COPY_MARKS = re.compile(rf"(?<=.){COPY_MARK}+$", re.I)
 # Safari and macOS add a bare number. Only after UK Biobank's full name can that be nothing else.
 BIOBANK_FILE = re.compile(
     rf"(?P<subject>\d+)_(?P<field>20\d{{3}})_(?P<visit>\d)(?:_\d+(?:[- .]\d+)?)?{COPY_MARK}*", re.I | re.ASCII
@@ -47,7 +48,7 @@ def without_ending(name: str) -> str:
 
 def without_copy_mark(name: str) -> str:
     """What a copy's original would be called. `scan (2)` may be another person, so only the contents can tell."""
-    return re.sub(rf"(?<=.){COPY_MARK}+$", "", without_ending(name), flags=re.I)
+    return COPY_MARKS.sub("", without_ending(name))
 
 
 def visit_name(subject_id: str, visit: int | None) -> str:

@@ -27,7 +27,7 @@ class Analysis:
 def analyse(scan: Scan, steps: Steps) -> Analysis:
     models, timed, correction = steps.models, steps.timed, steps.correction
     with timed("locate"):
-        cutout = Cutout.of(scan.short_axis).without(correction.dropped_slices)
+        cutout = Cutout.of(scan.stack).without(correction.dropped_slices)
     # Quality is judged before anything is imputed, so that imputing can't change an acquired value.
     acquired = best_attempt(cutout, steps)
     cutout, found = acquired.cutout, acquired.found

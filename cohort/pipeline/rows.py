@@ -28,12 +28,12 @@ def variant(name: str, indices: Mapping[str, Cell]) -> Row:
 
 
 def description(scan: Scan, notes: list[str]) -> Row:
-    slices, frames = scan.short_axis.pixels.shape[:2]
+    slices, frames = scan.stack.pixels.shape[:2]
     return (
         {
             "slices": slices,
             "frames": frames,
-            "slice_spacing_mm": scan.short_axis.slice_spacing_mm,
+            "slice_spacing_mm": scan.stack.slice_spacing_mm,
             "long_axis_views": len(scan.long_axes),
             "notes": "; ".join(notes) or None,
         }

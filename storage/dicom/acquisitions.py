@@ -9,8 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from cohort.kernels.values import Array
-from cohort.storage.dicom.images import Image, Plane
+from cohort.storage.dicom.images import Image
+from cohort.storage.dicom.planes import Plane
 from cohort.storage.inputs import size_limits
+from cohort.storage.inputs.beats import beat_ms, stated_beat_ms
 
 SAME_PLACE_MM = 0.1
 SAME_DIRECTION = 1e-3
@@ -34,22 +36,28 @@ class Acquisition:
     @cached_property
     def order(self) -> tuple[float, ...]:
         """Sorts by when it was taken. Scanners count upwards, and anonymisers scramble clock times."""
-        counters = map(self.first.number, ("SeriesNumber", "AcquisitionNumber"))
+        counters = map(self.first.header.number, ("SeriesNumber", "AcquisitionNumber"))
         return (
             *counters,
             min(image.instance for image in self.images)[0],
-            self.first.number("AcquisitionTime"),
+            self.first.header.number("AcquisitionTime"),
         )
 
     @cached_property
     def trigger_ms(self) -> Array | None:
+        """Since the R wave. Some scanners keep counting from the series' first beat."""
         times = [image.trigger_ms for image in self.images]
-        return None if None in times or len(set(times)) < len(times) else np.array(times)
+        if None in times or len(set(times)) < len(times):
+            return None
+        times_ms = np.array(times)
+        second_beat_ms = stated_beat_ms(self.first.header) or 2 * np.ptp(times_ms)
+        keeps_counting = len(times) > 2 and times_ms[len(times) // 2] > second_beat_ms
+        return np.asarray(times_ms - times_ms[0] if keeps_counting else times_ms)
 
     @cached_property
     def frame_places(self) -> Array:
         """Each image's frame number, counting frames that are lost."""
-        if self.trigger_ms is None or len(self.images) < 3:
+        if self.trigger_ms is None or len(self.images) < 3 or len(self.images) == self.declared_frames:
             return np.arange(len(self.images))
         gaps = np.diff(self.trigger_ms)
         step_ms = np.quantile(gaps, 0.5, method="lower")
@@ -61,7 +69,7 @@ class Acquisition:
 
     @property
     def declared_frames(self) -> int:
-        return int(min(self.first.number("CardiacNumberOfImages"), size_limits.MOST_FRAMES))
+        return int(min(self.first.header.number("CardiacNumberOfImages"), size_limits.MOST_FRAMES))
 
     @cached_property
     def frames(self) -> int:
@@ -80,22 +88,24 @@ class Acquisition:
             return None
         if not self.lost_frames:
             return self.trigger_ms
-        return np.asarray(
-            np.polyval(np.polyfit(self.frame_places, self.trigger_ms, 1), np.arange(self.frames))
-        )
+        times_ms = np.polyval(np.polyfit(self.frame_places, self.trigger_ms, 1), np.arange(self.frames))
+        times_ms[self.frame_places] = self.trigger_ms
+        return np.asarray(times_ms)
+
+    @property
+    def step_ms(self) -> float:
+        """From one frame to the next, or 0 where nothing tells."""
+        return 0.0 if self.frame_ms is None else float(np.diff(self.frame_ms).mean())
 
     @property
     def beat_ms(self) -> float:
         """The R-R interval, or 0 where nothing tells."""
-        if interval := self.first.number("NominalInterval"):
-            return interval
-        if rate := self.first.number("HeartRate"):
-            return 60_000 / rate
-        return 0.0 if self.frame_ms is None else float(np.diff(self.frame_ms).mean()) * self.frames
+        return beat_ms(self.first.header, self.frame_ms)
 
-    def nearest_images(self, frames: int) -> list[Image]:
-        """For each of `frames` even phases of the cycle, the image nearest to it."""
-        apart = np.abs(np.arange(frames)[:, None] / frames - self.frame_places / self.frames)
+    def nearest_images(self, frames: int, by_time: bool) -> list[Image]:
+        """The image nearest to each of `frames`: in time since the R wave, or else in its share of the cycle."""
+        phases = self.frame_places / (frames if by_time else self.frames)
+        apart = np.abs(np.arange(frames)[:, None] / frames - phases)
         return [self.images[index] for index in np.minimum(apart, 1 - apart).argmin(1)]
 
 
@@ -116,15 +126,17 @@ def cycles(images: list[Image]) -> Iterator[list[Image]]:
     triggers = {image.trigger_ms for image in images}
     timed = None not in triggers and len(triggers) > 1
     if len(triggers) < len(images):
-        distinct = {
-            (image.trigger_ms if timed else image.instance, image.instance[1], image.get("PixelData")): image
-            for image in images
-        }
-        images = sorted(distinct.values(), key=lambda i: (i.number("AcquisitionNumber"), i.instance, i.file))
+        distinct = {(image.trigger_ms if timed else image.instance, image.content): image for image in images}
+        images = sorted(
+            distinct.values(), key=lambda i: (i.header.number("AcquisitionNumber"), i.instance, i.name)
+        )
     if not timed:
-        size = int(images[0].number("CardiacNumberOfImages"))
+        size = int(images[0].header.number("CardiacNumberOfImages"))
         size = size if size > 1 and len(images) % size == 0 else len(images)
-        yield from (images[start : start + size] for start in range(0, len(images), size))
+        for start in range(0, len(images), size):
+            cycle = images[start : start + size]
+            is_counted = len({image.phase for image in cycle}) == len(cycle)
+            yield sorted(cycle, key=lambda image: image.phase) if is_counted else cycle
         return
     runs: list[dict[float, Image]] = [{}]
     for image in images:
@@ -137,7 +149,7 @@ def cycles(images: list[Image]) -> Iterator[list[Image]]:
 
 def passes(images: list[Image]) -> Iterator[list[Image]]:
     """Split a slice that was taken again within its series, at another heart rate and so at other times."""
-    size = int(images[0].number("CardiacNumberOfImages"))
+    size = int(images[0].header.number("CardiacNumberOfImages"))
     for cycle in cycles(images):
         if size > 1 and len(cycle) > size and len({image.instance for image in cycle}) == len(cycle):
             ordered = sorted(cycle, key=lambda image: image.instance)

@@ -13,7 +13,7 @@ from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
 from cohort.kernels.values import Array, Cine
-from cohort.storage.dicom.scan import LPS_TO_RAS
+from cohort.storage.dicom.assembly import LPS_TO_RAS
 from cohort.storage.files import replacing
 
 FIRST_ID = 9_000_001  # Above every real participant's.

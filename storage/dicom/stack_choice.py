@@ -56,8 +56,8 @@ def are_alike(one: Acquisition, other: Acquisition) -> bool:
     return (
         angle_deg(one.plane.normal, other.plane.normal) <= PARALLEL_DEG
         and np.allclose(sorted(one.plane.pixel_mm), sorted(other.plane.pixel_mm), rtol=0.002)
-        and one.first.get("ScanningSequence") == other.first.get("ScanningSequence")
-        and abs(one.first.number("SliceThickness") - other.first.number("SliceThickness")) < 0.5
+        and one.first.header.get("ScanningSequence") == other.first.header.get("ScanningSequence")
+        and abs(one.first.header.number("SliceThickness") - other.first.header.number("SliceThickness")) < 0.5
     )
 
 
@@ -69,7 +69,7 @@ def split_shifted(family: Plan) -> list[Plan]:
     if not len(gaps) or (steps > 0).all() or (steps < 0).all():
         return [family]
     spacing = np.quantile(np.abs(steps), 0.5, method="lower")
-    if gaps.min() >= 0.75 * min(spacing, family[0].first.number("SliceThickness") or spacing):
+    if gaps.min() >= 0.75 * min(spacing, family[0].first.header.number("SliceThickness") or spacing):
         return [family]
     on_grid = np.abs((depths - depths[-1] + spacing / 2) % spacing - spacing / 2) <= SAME_SLICE_MM
     latest = [acquisition for acquisition, on in zip(family, on_grid, strict=True) if on]
@@ -121,10 +121,13 @@ def latest_whole_plan(plans: list[Plan]) -> Plan:
 
 
 def refuse_mixed_studies(cines: Sequence[Acquisition], stacks: Sequence[Plan]) -> None:
-    advice = "give each its own zip, or its own folder directly under INPUT"
-    if len({str(cine.first.get("PatientID")) for cine in cines if cine.first.get("PatientID")}) > 1:
+    advice = "give each its own archive or folder"
+    if (
+        len({str(cine.first.header.get("PatientID")) for cine in cines if cine.first.header.get("PatientID")})
+        > 1
+    ):
         raise VisitError("more than one study", f"the cines have different patient IDs; {advice}")
-    studies = Counter(str(cine.first.get("StudyInstanceUID")) for stack in stacks for cine in stack)
+    studies = Counter(str(cine.first.header.get("StudyInstanceUID")) for stack in stacks for cine in stack)
     if sum(count >= size_limits.LEAST_SLICES for count in studies.values()) > 1:
         raise VisitError("more than one study", f"stacks have different study UIDs; {advice}")
 
@@ -204,15 +207,15 @@ def doubt_strays(choice: Choice, others: Sequence[Acquisition]) -> None:
         if is_meant and tilt <= REPLAN_DEG and 0.7 < np.abs(depths - depth).min() / spacing < 1.3:
             fault = f"is tilted by {tilt:.0f} degrees" if tilt > PARALLEL_DEG else "has another protocol"
             fault = "has one frame only" if len(other.images) == 1 else fault
-            choice.doubts.append(Finding("slice left out", f"that of {other.first.file} {fault}"))
+            choice.doubts.append(Finding("slice left out", f"that of {other.first.name} {fault}"))
 
 
-def choose_long_axes(acquisitions: Sequence[Acquisition], stack_normal: Array) -> list[Acquisition]:
-    """The latest plain cine on each plane that runs along the heart's axis."""
+def choose_long_axes(acquisitions: Sequence[Acquisition], stack_normal: Array | None) -> list[Acquisition]:
+    """The latest plain cine on each plane that runs along the heart's axis; without a stack, on any plane."""
     views: list[Acquisition] = []
     for view in sorted(acquisitions, key=lambda a: (not a.first.is_derived, -a.lost_frames, a.order))[::-1]:
         is_cine = len(view.images) >= size_limits.LEAST_FRAMES and not view.first.is_named_otherwise
-        if is_cine and angle_deg(view.plane.normal, stack_normal) >= LONG_AXIS_DEG:
+        if is_cine and (stack_normal is None or angle_deg(view.plane.normal, stack_normal) >= LONG_AXIS_DEG):
             parallel = [
                 kept for kept in views if angle_deg(kept.plane.normal, view.plane.normal) <= PARALLEL_DEG
             ]

@@ -1,179 +1,148 @@
 """Finding the visits in what a user points at."""
 
-import re
-import zlib
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cohort.storage.errors import UsageError
-from cohort.storage.files import PathLike, children, location
-from cohort.storage.identity import as_text
-from cohort.storage.inputs.members import is_clutter
-from cohort.storage.inputs.sources import CONTESTED, NO_SHORT_AXIS, NOT_INGESTED, Layout, Source
-from cohort.storage.store.folder import FOLDERS, LATER_FOLDERS, MARKER, Store
+from cohort.storage.files import PathLike, location
+from cohort.storage.identity import (
+    LONG_AXIS_FIELD,
+    SHORT_AXIS_FIELD,
+    Identity,
+    as_text,
+    biobank_field,
+    identity_of,
+)
+from cohort.storage.inputs import rivals
+from cohort.storage.inputs.copies import without_copies
+from cohort.storage.inputs.dicom_visits import DicomSearch
+from cohort.storage.inputs.names import identity_named, is_archive, is_clutter, is_nifti
+from cohort.storage.inputs.nifti_visits import has_known_layout, lone_file, nifti_visits
+from cohort.storage.inputs.sources import NOT_INGESTED, Found, Skipped, Source
+from cohort.storage.inputs.stored_names import with_stored_names
+from cohort.storage.inputs.tree import EXPORTED, Folder, Lister, beside_store
+from cohort.storage.store.folder import MARKER, Store
 
-BIOBANK_ARCHIVE = re.compile(r"(?P<eid>\d+)_(?P<field>20\d{3})_(?P<instance>\d)_\d+\.zip", re.I | re.ASCII)
-SHORT_AXIS_FIELD, LONG_AXIS_FIELD = "20209", "20208"
-SHORT_AXIS_NIFTI = re.compile(r"sa\.nii(\.gz)?", re.I)
-LONG_AXIS_NIFTI = re.compile(r"la_[234]ch\.nii(\.gz)?", re.I)
-ACDC_FILE = re.compile(r"(?P<patient>.+)_(?:(?P<cine>4d)|frame\d+)\.nii(\.gz)?")
-ANY_NIFTI = re.compile(r"(?P<stem>.+?)\.nii(\.gz)?", re.I)
-MOST_NAME_BYTES = 200
-
-
-@dataclass
-class Found:
-    """One source for each visit, and (path, why) for what was passed over."""
-
-    sources: list[Source] = field(default_factory=list)
-    skipped: list[tuple[Path, str]] = field(default_factory=list)
-
-
-def named(name: str, layout: Layout, *paths: Path) -> Source:
-    """A name too long for the store's files ends in a hash of the whole."""
-    if len(raw := as_text(name).encode()) > MOST_NAME_BYTES:
-        name = f"{raw[: MOST_NAME_BYTES - 9].decode(errors='ignore')}~{zlib.crc32(raw):08x}"
-    return Source(as_text(name), None, layout, paths)
-
-
-def matching(pattern: re.Pattern[str], files: Sequence[Path]) -> list[Path]:
-    return [file for file in files if pattern.fullmatch(file.name)]
-
-
-def nifti_sources(folder: Path, files: Sequence[Path]) -> list[Source]:
-    """A folder of one patient gives its name to the visit. Several patients in it go by their files' names."""
-    if short_axis := matching(SHORT_AXIS_NIFTI, files):
-        source = named(folder.name, "nifti", short_axis[-1])
-        return [replace(source, long_axes=tuple(matching(LONG_AXIS_NIFTI, files)))]
-    frames, cines = defaultdict(list), {}
-    for file in files:
-        if (match := ACDC_FILE.fullmatch(file.name)) and match["cine"]:
-            cines[match["patient"]] = [file]
-        elif match:
-            frames[match["patient"]].append(file)
-    patients = frames | cines
-    return [named(name if len(patients) > 1 else folder.name, "nifti", *patients[name]) for name in patients]
+MOST_NAMED = 5
 
 
 class Search:
-    def __init__(self) -> None:
-        self.found = Found()
-        self.twins: dict[tuple[str, int], list[Path]] = defaultdict(list)
-        self.visited: set[Path] = set()
+    """UK Biobank's names tell all, so its archives are never opened here. Other inputs are left to their searches."""
 
-    def add_archive(self, path: Path) -> None:
-        match = BIOBANK_ARCHIVE.fullmatch(path.name)
-        if match is None:
-            self.found.sources.append(named(path.stem, "archive", path))
-        elif match["field"] == SHORT_AXIS_FIELD:
-            self.found.sources.append(Source(match["eid"], int(match["instance"]), "archive", (path,)))
-        elif match["field"] == LONG_AXIS_FIELD:
-            self.twins[match["eid"], int(match["instance"])].append(path)
+    def __init__(self, with_exports: bool) -> None:
+        self.lister = Lister(with_exports)
+        self.found = Found(skipped=self.lister.skipped)
+        self.twins: dict[Identity, list[Path]] = defaultdict(list)
+
+    def take_by_field(self, path: Path) -> bool:
+        """Whether the archive bears a name of UK Biobank's, and is dealt with."""
+        field = biobank_field(path.name)
+        if field == SHORT_AXIS_FIELD:
+            self.found.sources.append(Source(*identity_of(path.name), "archive", (path,)))
+        elif field:
+            self.add_other_field(path, field)
+        return field is not None
+
+    def add_other_field(self, path: Path, field: str) -> None:
+        if field == LONG_AXIS_FIELD:
+            self.twins[identity_of(path.name)].append(path)
         else:
             self.found.skipped.append((path, "an archive of another UK Biobank field"))
 
     def add_file(self, path: Path) -> None:
-        nifti = ANY_NIFTI.fullmatch(path.name)
-        if is_clutter(path.name) or not (nifti or path.suffix.lower() == ".zip"):
-            raise UsageError(f"{path} is not a zip archive, a NIfTI file or a folder")
-        if nifti is None:
-            self.add_archive(path)
+        if is_clutter(path.name) or not (is_nifti(path.name) or is_archive(path.name)):
+            raise UsageError(f"{path} is not a zip or tar archive, a NIfTI file or a folder")
+        if is_nifti(path.name):
+            self.found.sources.append(lone_file(path))
+        elif not self.take_by_field(path):
+            self.found.sources.append(Source(*identity_named(path.name), "archive", (path,)))
+
+    def take_by_name(self, folder: Folder, root: Path, converted: list[Source]) -> None:
+        """Take from the tree all but the DICOM whose headers must be read.
+
+        NIfTI visits under other names than ukbb_cardiac's and ACDC's go to `converted`.
+        """
+        if folder.fault:
+            fault = ("unreadable folder", folder.fault)
+            self.found.sources.append(
+                Source(*identity_named(folder.path.name), "folder", (folder.path,), fault=fault)
+            )
+        folder.archives = [path for path in folder.archives if not self.take_by_field(path)]
+        for child in folder.folders:
+            self.take_by_name(child, root, converted)
+        niftis = nifti_visits(folder.niftis, root) if folder.niftis else Found()
+        self.found.skipped += niftis.skipped
+        converted += [source for source in niftis.sources if not has_known_layout(source)]
+        if known := list(filter(has_known_layout, niftis.sources)):
+            self.found.sources += known
+            self.pass_over_dicom(folder, "DICOM inside a NIfTI visit")
+        field = biobank_field(folder.path.name)
+        if field and field != SHORT_AXIS_FIELD and any(each.has_dicom for each in folder.walk()):
+            self.add_other_field(folder.path, field)
+            self.pass_over_dicom(folder, None)
+
+    def pass_over_dicom(self, folder: Folder, why: str | None) -> None:
+        for each in folder.walk():
+            self.found.skipped += [(each.path, why)] if why and each.has_dicom else []
+            each.has_dicom = each.has_other_files = False
+
+    def add_folder(self, path: Path) -> None:
+        root, first = self.lister.list_folder(path), len(self.found.sources)
+        converted: list[Source] = []
+        self.take_by_name(root, path, converted)
+        dicom = DicomSearch(root, self.found)
+        dicom.search(root)
+        names = {source.name for source in self.found.sources[first:] if source.is_dicom} if converted else ()
+        for source in converted:
+            if source.name not in names and dicom.visit_folders.isdisjoint(source.first_path.parents):
+                self.found.sources.append(source)
+            else:
+                self.found.skipped.append((source.first_path, "NIfTI of a visit that is there as DICOM"))
+        if tops := [top.path for top in root.folders if holds_only_other_files(top)]:
+            used = {folder for source in self.found.sources[first:] for folder in source.first_path.parents}
+            used |= {*dicom.visit_folders, *(twin.parent for twins in self.twins.values() for twin in twins)}
+            unused = [] if path in dicom.visit_folders else [top for top in tops if top not in used]
+            self.found.skipped += [(top, "a folder without scans") for top in unused]
+
+    def add_input(self, given: PathLike, out: Path | None) -> None:
+        if not (path := location(given)).exists():
+            raise UsageError(f"{given} does not exist")
+        is_out = out is not None and path.resolve() == out.resolve()
+        if not path.is_dir():
+            self.add_file(path)
+        elif (path / MARKER).exists():
+            self.found.sources += [] if is_out else stored_sources(Store.open(path))
+            self.found.skipped += beside_store(path)
+        elif is_out:
+            raise UsageError(f"{given} is both input and output: choose another output folder")
         else:
-            name = path.parent.name if SHORT_AXIS_NIFTI.fullmatch(path.name) else nifti["stem"]
-            self.found.sources.append(named(name, "nifti", path))
-
-    def note_beside_store(self, root: Path) -> None:
-        self.found.skipped += [
-            (path, "a folder or archive inside the output of a run")
-            for path, is_folder in children(root)
-            if (is_folder or path.suffix.lower() == ".zip") and path.name not in (*FOLDERS, *LATER_FOLDERS)
-        ]
-
-    def walk(self, folder: Path) -> Iterator[Path]:
-        """Add the archives and NIfTI visits at any depth; yield the folders that hold other files."""
-        if folder.resolve() in self.visited:
-            return
-        self.visited.add(folder.resolve())
-        try:
-            entries = [entry for entry in children(folder) if not is_clutter(entry[0].name)]
-        except OSError as error:
-            fault = ("unreadable folder", as_text(str(error)))
-            self.found.sources.append(replace(named(folder.name, "folder", folder), fault=fault))
-            return
-        files = [path for path, is_folder in entries if not is_folder]
-        archives = [file for file in files if file.suffix.lower() == ".zip"]
-        if any(file.name == MARKER for file in files):
-            self.note_beside_store(folder)
-            return
-        for archive in archives:
-            self.add_archive(archive)
-        if sources := nifti_sources(folder, files):
-            self.found.sources += sources
-            holders = [holder for path, is_folder in entries if is_folder for holder in self.walk(path)]
-            self.found.skipped += [(holder, "a folder inside a NIfTI visit") for holder in holders]
-            return
-        if len(files) > len(archives):
-            yield folder
-        self.found.skipped += [
-            (file, "a NIfTI file not called sa.nii.gz") for file in matching(ANY_NIFTI, files)
-        ]
-        for path, is_folder in entries:
-            yield from self.walk(path) if is_folder else ()
-
-    def add_folder(self, root: Path) -> None:
-        holders = list(self.walk(root))
-        if not holders:
-            return
-        from cohort.storage.inputs.study_folders import (
-            are_one_study,  # Loads pydicom.
-            dicom_files,
-        )
-
-        def holds_dicom(folder: Path) -> bool:
-            try:
-                return any(dicom_files(folder, recurse=False))
-            except OSError:
-                return True  # Reading will meet the same fault, and give the visit its row.
-
-        tops: dict[Path, bool] = {}
-        for holder in holders:
-            top = root.joinpath(*holder.relative_to(root).parts[:1])
-            tops[top] = tops.get(top, False) or holds_dicom(holder)
-        parts = [(top, top != root) for top, has_dicom in tops.items() if has_dicom]
-        is_disc = len(parts) == 1 and (parts[0][0].name.upper() == "DICOM" or (root / "DICOMDIR").exists())
-        if is_disc or (len(parts) > 1 and are_one_study(parts)):
-            self.found.sources.append(named(root.name, "folder", root))
-        else:
-            self.found.sources += [
-                named(top.name, "folder" if deep else "loose files", top) for top, deep in parts
-            ]
-        used = {folder for source in self.found.sources for folder in source.paths[0].parents}
-        empty = [top for top, has_dicom in tops.items() if not has_dicom and top != root and top not in used]
-        self.found.skipped += [(top, "a folder without scans") for top in empty]
+            self.add_folder(path)
 
     def settle(self) -> Found:
-        """Pair the twins, and make one failing source of any that claim the same name."""
-        claims = defaultdict(list)
-        for source in dict.fromkeys(self.found.sources):
-            claims[source.name].append(source)
+        """One source for each visit, with its long-axis twin."""
+        rivals.settle(self.found)
+        twins = {
+            identity: tuple(without_copies(list(dict.fromkeys(paths)), self.found))
+            for identity, paths in self.twins.items()
+        }
         sources = []
-        for source, *rivals in claims.values():
-            twins = (
-                self.twins.pop((source.subject_id, source.visit), None) if source.visit is not None else None
-            )
-            source = replace(source, long_axes=tuple(dict.fromkeys(twins))) if twins else source
-            sources.append(contested(source, [rival.location for rival in rivals]) if rivals else source)
-        for (eid, instance), paths in self.twins.items():
-            fault = (NO_SHORT_AXIS, f"{paths[0].name} has no {SHORT_AXIS_FIELD} archive with it")
-            sources.append(Source(eid, instance, "archive", (paths[0],), fault=fault))
+        for source in self.found.sources:
+            twin = twins.pop(Identity(source.subject_id, source.visit), None) if twins else None
+            if twin and source.layout in ("nifti", "zarr"):
+                self.found.skipped += [
+                    (path, "a DICOM long axis of a visit that isn't DICOM") for path in twin
+                ]
+            sources.append(replace(source, long_axes=twin) if twin and source.is_dicom else source)
+        sources += [Source(*identity, "archive", (), paths) for identity, paths in twins.items()]
         return Found(sorted(sources, key=lambda source: source.name), self.found.skipped)
 
 
-def contested(source: Source, rivals: Sequence[str]) -> Source:
-    detail = " and ".join([source.location, *rivals]) + "; remove or rename all but one"
-    return replace(source, fault=(CONTESTED, detail))
+def holds_only_other_files(top: Folder) -> bool:
+    folders = list(top.walk())
+    has_scans = any(folder.has_dicom or folder.archives or folder.niftis for folder in folders)
+    return not has_scans and any(folder.has_other_files for folder in folders)
 
 
 def stored_sources(store: Store) -> list[Source]:
@@ -191,25 +160,29 @@ def stored_sources(store: Store) -> list[Source]:
 
 
 def discover(inputs: PathLike | Sequence[PathLike], out: Path | None = None) -> Found:
-    """`out` may be among the inputs once it is a store: its visits are taken up anyway."""
-    search = Search()
-    for given in inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]:
-        if not (path := location(given)).exists():
-            raise UsageError(f"{given} does not exist")
-        is_out = out is not None and path.resolve() == out.resolve()
-        if not path.is_dir():
-            search.add_file(path)
-        elif (path / MARKER).exists():
-            search.found.sources += [] if is_out else stored_sources(Store.open(path))
-            search.note_beside_store(path)
-        elif is_out:
-            raise UsageError(f"{given} is both input and output: choose another output folder")
-        else:
-            search.add_folder(path)
-    return search.settle()
+    """`out` may be among the inputs once it is a store: its visits are taken up anyway.
+
+    What cohort exported is input only where there is no other.
+    """
+    for with_exports in (False, True):
+        search = Search(with_exports)
+        for given in inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]:
+            search.add_input(given, out)
+        found = search.settle()
+        if found.sources or not any(why == EXPORTED for _, why in found.skipped):
+            break
+    if out is not None and (out / MARKER).exists():
+        found.sources = with_stored_names(found.sources, Store.open(out))
+    return found
 
 
-def skipped_lines(skipped: Sequence[tuple[Path, str]]) -> list[str]:
-    examples = {why: path for path, why in reversed(skipped)}
-    counts = Counter(why for _, why in skipped)
-    return [as_text(f"Passed over {count}: {why}, such as {examples[why]}") for why, count in counts.items()]
+def skipped_lines(skipped: Sequence[Skipped]) -> list[str]:
+    """A line for each reason, with the first few names."""
+    paths = defaultdict(list)
+    for path, why in skipped:
+        paths[why].append(path)
+    lines = []
+    for why, some in paths.items():
+        names = ", ".join([str(some[0]), *(path.name for path in some[1:MOST_NAMED])])
+        lines.append(as_text(f"Passed over {len(some)}: {why}, such as {names}"))
+    return lines

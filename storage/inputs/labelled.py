@@ -75,7 +75,7 @@ def read_reference(folder: Path) -> Reference:
 
 
 def read_masks(paths: list[Path], cine: Cine) -> Array:
-    masks = read_scan(paths).short_axis.pixels
+    masks = read_scan(paths).stack.pixels
     if masks.shape != cine.pixels.shape:
         raise VisitError(f"the masks' shape is {masks.shape}, but the images' is {cine.pixels.shape}")
     if not np.isin(masks, list(Label)).all() or not masks.any():
@@ -85,7 +85,7 @@ def read_masks(paths: list[Path], cine: Cine) -> Array:
 
 def read_acdc_labels(folder: Path) -> Reference:
     paths = sorted(folder.glob("*_frame*_gt.nii.gz"))
-    cine = read_scan([path.with_name(path.name.replace("_gt.nii", ".nii")) for path in paths]).short_axis
+    cine = read_scan([path.with_name(path.name.replace("_gt.nii", ".nii")) for path in paths]).stack
     frames = list(range(len(paths)))
     if any(folder.glob("*_4d.nii.gz")):
         frames = [int(re.findall(r"_frame(\d+)", path.name)[-1]) - 1 for path in paths]

@@ -1,76 +1,73 @@
-"""The files of a zip archive or a folder, as bytes. Nothing is extracted, so their names decide no path."""
+"""A visit's files as bytes, whether they lie loose, in archives, or in archives within an archive."""
 
 import io
-import struct
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import BinaryIO
 
-import deflate
-
 from cohort.kernels.values import VisitError
-from cohort.storage.files import is_remote
+from cohort.storage.files import children, is_remote
 from cohort.storage.inputs import size_limits
-
-LOCAL_HEADER = struct.Struct("<26xHH")  # Lengths of the name and the extra field: zip APPNOTE 4.3.7.
-ENCRYPTED_FLAG = 1
-
-Member = tuple[str, bytes | None]  # No bytes where the archive's copy is damaged.
+from cohort.storage.inputs.archives import UNREADABLE, Budget, Member, Picker, tar_members, zip_members
+from cohort.storage.inputs.names import is_archive, is_clutter, is_nifti
 
 
-def is_clutter(name: str) -> bool:
-    """What operating systems and exporters leave beside the images."""
-    return name.startswith(".") or name in ("__MACOSX", "DICOMDIR")
+def files_under(folder: Path, recurse: bool = True) -> Iterator[Path]:
+    """Files that may be DICOM. Links to folders aren't followed inside a study."""
+    for path, is_folder in children(folder):
+        if is_clutter(path.name):
+            continue
+        if is_folder:
+            yield from files_under(path) if recurse and (is_remote(path) or not path.is_symlink()) else ()
+        elif not (is_archive(path.name) or is_nifti(path.name)) and (is_remote(path) or path.is_file()):
+            yield path
 
 
-def inflate(archive: zipfile.ZipFile, file: BinaryIO, entry: zipfile.ZipInfo) -> bytes | None:
-    """libdeflate is three times as fast as zipfile. Neither gives more than the size declared."""
+def files_at(path: Path, recurse: bool = True) -> list[Path]:
+    """A folder's files, or the file itself. An archive in a folder is read only where it is named."""
+    return [path] if is_archive(path.name) or not path.is_dir() else list(files_under(path, recurse))
+
+
+def opened(name: str, file: BinaryIO, budget: Budget, pick: Picker = list) -> Iterator[Member]:
+    if name.lower().endswith(".zip"):
+        return zip_members(name, file, budget, pick)
+    return tar_members(name, file, budget)
+
+
+def one_of_several(name: str, members: Iterable[Member]) -> Iterator[Member]:
+    """One unreadable archive among a visit's is a damaged file, not the end of the visit."""
     try:
-        if entry.compress_type != zipfile.ZIP_DEFLATED or not entry.file_size:
-            with archive.open(entry) as member:
-                return member.read(entry.file_size)
-        file.seek(entry.header_offset)
-        file.seek(sum(LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))), 1)
-        data = deflate.deflate_decompress(file.read(entry.compress_size), entry.file_size)
-    except (deflate.DeflateError, zipfile.BadZipFile, zlib.error, struct.error, EOFError):
-        return None
-    return bytes(data) if deflate.crc32(data) == entry.CRC else None
+        yield from ((f"{name}/{member}", data) for member, data in members)
+    except VisitError as error:
+        if error.cause != UNREADABLE:
+            raise
+        yield name, error.detail
 
 
-def archive_members(path: Path) -> Iterator[Member]:
+def archive_members(path: Path, budget: Budget | None = None, pick: Picker = list) -> Iterator[Member]:
+    """Archives within it are opened too, but none within those."""
+    budget = budget or Budget()
     size_limits.refuse_above(size_limits.MOST_BYTES, path.stat().st_size, f"bytes in {path.name}")
     # Members are read in many small steps, each a round trip to an object store.
-    with io.BytesIO(path.read_bytes()) if is_remote(path) else path.open("rb") as file:
-        try:
-            archive = zipfile.ZipFile(file)
-            entries, size = archive.infolist(), path.stat().st_size
-            size_limits.refuse_above(size_limits.MOST_FILES, len(entries), f"files in {path.name}")
-            inflated = sum(max(entry.file_size, entry.compress_size) for entry in entries)
-            size_limits.refuse_above(size_limits.MOST_BYTES, inflated, f"bytes in {path.name} once inflated")
-            for entry in entries:
-                if not 0 <= entry.header_offset < size:
-                    raise zipfile.BadZipFile("its index points outside it")
-                if entry.flag_bits & ENCRYPTED_FLAG:
-                    raise VisitError("unreadable archive", f"{path.name} needs a password")
-                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    # zipfile can't bound what the other methods inflate to.
-                    raise VisitError(
-                        "unreadable archive", f"{path.name} isn't deflated: zip it again, or unpack it"
-                    )
-                if not entry.filename.endswith("/") and not any(
-                    is_clutter(part) for part in PurePath(entry.filename).parts if part != ".."
-                ):
-                    yield entry.filename, inflate(archive, file, entry)
-        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
-            detail = f"{path.name} is damaged, cut short or not a zip ({error})"
-            raise VisitError("unreadable archive", detail) from error
+    with io.BytesIO(path.read_bytes()) if is_remote(path) and pick is list else path.open("rb") as file:
+        for name, data in opened(path.name, file, budget, pick):
+            if is_archive(name) and isinstance(data, bytes):
+                yield from one_of_several(name, opened(name, io.BytesIO(data), budget, pick))
+            else:
+                yield name, data
 
 
-def folder_members(folder: Path, files: Sequence[Path]) -> Iterator[Member]:
-    size_limits.refuse_above(size_limits.MOST_FILES, len(files), f"files in {folder.name}")
-    size = sum(file.stat().st_size for file in files)
-    size_limits.refuse_above(size_limits.MOST_BYTES, size, f"bytes in {folder.name}")
+def members_of(files: Sequence[Path], folder: Path) -> Iterator[Member]:
+    """Of loose files and archives, which messages name from `folder` on."""
+    if len(files) == 1 and is_archive(files[0].name):
+        yield from archive_members(files[0])
+        return
+    budget = Budget()
+    budget.spend(len(files), 0, folder.name)
+    budget.spend(0, sum(file.stat().st_size for file in files if not is_archive(file.name)), folder.name)
     for file in files:
-        yield str(file.relative_to(folder)), file.read_bytes()
+        name = str(file).removeprefix(str(folder)).lstrip("/\\")
+        if is_archive(file.name):
+            yield from one_of_several(name, archive_members(file, budget))
+        else:
+            yield name, file.read_bytes()

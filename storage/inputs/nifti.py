@@ -1,118 +1,97 @@
-"""Cines and masks as NIfTI, whose axes are (x, y, slice, frame)."""
+"""Reading a visit from its NIfTI files."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import nibabel
 import numpy as np
 
-from cohort.kernels.values import Array, Cine, Finding, Scan, VisitError
-from cohort.storage.files import on_disk
+from cohort.kernels.values import Cine, Finding, Person, Scan, VisitError
 from cohort.storage.inputs import size_limits
+from cohort.storage.inputs.beats import beat_ms, is_prospective
+from cohort.storage.inputs.names import natural_order
+from cohort.storage.inputs.nifti_files import read_cine, write_nifti
+from cohort.storage.inputs.scanners import scanner_of
+from cohort.storage.inputs.sidecars import Sidecar, read_sidecar
+from cohort.storage.inputs.views import view_left_out, views_alone
 
-MM_PER_UNIT = {"meter": 1000.0, "mm": 1.0, "micron": 0.001, "unknown": 1.0}
-# ukbb_cardiac writes seconds and names no unit.
-MS_PER_UNIT = {"sec": 1000.0, "msec": 1.0, "usec": 0.001, "unknown": 1000.0}
-SPACING_TOLERANCE = 0.01
+__all__ = ["read_cine", "read_scan", "write_nifti"]
 
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Blame the file for whatever goes wrong in decoding it."""
-    try:
-        yield
-    except (VisitError, MemoryError):
-        raise
-    except Exception as error:  # nibabel raises a dozen kinds on broken files.
-        if isinstance(error, OSError) and (error.errno or not path.exists()):
-            raise  # The file system's fault, which may pass.
-        raise VisitError("unreadable NIfTI", f"{path.name}: {error}") from error
+COARSE_STEP = 8
+MOST_FRAME_CHANGE = 1.3  # As a share of the change by slice. Real cines have 0.1, and ED with ES up to 0.8.
 
 
-def geometry(image: nibabel.Nifti1Image) -> tuple[Array, list[Finding]]:
-    """The affine in millimetres, and a doubt if the header gives two different voxel sizes."""
-    affine = np.array(image.affine, float)
-    lengths, pixdim = nibabel.affines.voxel_sizes(affine), np.abs(image.header["pixdim"][1:4].astype(float))
-    if not (np.isfinite(affine).all() and np.isfinite(pixdim).all() and lengths.all()):
-        raise VisitError("implausible spacing", "the header's affine is not a valid one")
-    # All ones is what writers leave when they don't know: ACDC's affines, for one.
-    stated = [sizes for sizes in (pixdim, lengths) if not np.allclose(sizes, 1)] or [pixdim]
-    doubts = []
-    if not np.allclose(stated[0], stated[-1], rtol=SPACING_TOLERANCE):
-        doubts.append(
-            Finding(
-                "conflicting spacing", f"used pixdim {pixdim.round(2)}, not the sform's {lengths.round(2)}"
+def timed(cine: Cine, sidecar: Sidecar) -> Cine:
+    """What the JSON tells of the frames' times and the heart rate comes before the NIfTI header's time step."""
+    frames = cine.pixels.shape[1]
+    if not sidecar.values or frames == 1:
+        return cine
+    time_ms = sidecar.frame_times_ms(frames)
+    if time_ms is None and cine.time_ms is not None and not sidecar.gives_no_time_step(cine.time_ms[1]):
+        time_ms = cine.time_ms
+    rate = size_limits.heart_rate_bpm(beat_ms(sidecar, time_ms), frames)
+    if time_ms is None and rate and not is_prospective(sidecar):
+        time_ms = np.arange(frames) * 60_000 / rate / frames
+    return replace(cine, time_ms=time_ms, heart_rate_bpm=rate)
+
+
+def doubt_axes(cine: Cine) -> list[Finding]:
+    """No header tells that slices and frames were mixed up. But a frame is more like the next than a slice is."""
+    if min(cine.pixels.shape[:2]) <= size_limits.LEAST_FRAMES:
+        return []
+    coarse = cine.pixels[:, :, ::COARSE_STEP, ::COARSE_STEP].astype(np.float32)
+    by_slice, by_frame = (np.median(np.abs(np.diff(coarse, axis=axis)).mean((2, 3))) for axis in (0, 1))
+    if by_frame > MOST_FRAME_CHANGE * by_slice:
+        return [Finding("slices and frames mixed up", "the picture changes more by frame than by slice")]
+    return []
+
+
+def read_views(paths: Sequence[Path]) -> tuple[list[Cine], list[Finding]]:
+    """The views that can be read, whatever their orientation, and a note on each that can't."""
+    views, notes = [], []
+    for path in paths:
+        try:
+            view = timed(read_cine(path)[0], read_sidecar(path))
+            size_limits.check_view(view)
+        except VisitError as error:
+            named = (
+                error
+                if path.name in error.detail
+                else VisitError(error.cause, f"{path.name}: {error.detail}")
             )
+            notes.append(view_left_out(named))
+            continue
+        middle = len(view.pixels) // 2  # Of a stack of parallel views.
+        affine = view.affine.copy()
+        affine[:, 3] = view.affine @ [0, 0, middle, 1]
+        views.append(
+            replace(view, pixels=view.pixels[middle : middle + 1], slice_mm=np.zeros(1), affine=affine)
         )
-    affine[:3, :3] *= stated[0] / lengths
-    affine[:3] *= MM_PER_UNIT[image.header.get_xyzt_units()[0]]
-    return affine, doubts
+    return views, notes
 
 
-def read_cine(path: Path) -> tuple[Cine, list[Finding]]:
-    """One file of three or four dimensions, and doubts about it."""
-    with naming(path), on_disk(path) as file:
-        image = nibabel.load(file, mmap=False)
-        if not isinstance(image, nibabel.Nifti1Image) or image.ndim not in (3, 4):
-            raise VisitError("not a cine", f"{path.name} is not an image of (x, y, slice, frame)")
-        columns, rows, slices, frames = (*image.shape, 1)[:4]
-        size_limits.check_size((slices, frames, rows, columns))
-        size_limits.refuse_above(
-            size_limits.MOST_BYTES, math.prod(image.shape) * image.get_data_dtype().itemsize, "bytes"
-        )
-        pixels = np.asarray(image.dataobj).reshape(columns, rows, slices, frames).transpose(2, 3, 1, 0)
-        affine, doubts = geometry(image)
-    if pixels.dtype.kind not in "iuf":
-        raise VisitError("not a cine", f"{path.name} holds {pixels.dtype} values, not magnitudes")
-    if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
-        doubts.append(
-            Finding("missing pixels", f"{path.name} holds NaN or infinite values, which were set to 0")
-        )
-        pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
-    column_mm, row_mm = nibabel.affines.voxel_sizes(affine)[:2].tolist()
-    normal = np.cross(affine[:3, 0], affine[:3, 1]) / (column_mm * row_mm)
-    step = float(image.header["pixdim"][4])
-    step_ms = step * MS_PER_UNIT.get(image.header.get_xyzt_units()[1], 0)
-    rate = size_limits.heart_rate_bpm(step_ms * frames, frames)
-    cine = Cine(
-        pixels.astype(pixels.dtype.newbyteorder("="), order="C"),
-        pixel_mm=(row_mm, column_mm),
-        slice_mm=np.arange(slices) * abs(normal @ affine[:3, 2]),
-        affine=affine,
-        time_ms=np.arange(frames) * step_ms if rate else None,
-        heart_rate_bpm=rate,
-    )
-    return cine, doubts
+def read_stack(paths: Sequence[Path]) -> Scan:
+    if len(paths) == 1:
+        (cine, doubts), sidecar = read_cine(paths[0]), read_sidecar(paths[0])
+        return Scan(timed(cine, sidecar), doubts=(*doubts, *doubt_axes(cine)), scanner=scanner_of(sidecar))
+    from cohort.storage.inputs.nifti_series import NiftiFile, joined  # Loads pydicom.
+
+    size_limits.refuse_above(size_limits.MOST_FILES, len(paths), f"files in {paths[0].parent.name}")
+    files, doubts, voxels = [], [], 0
+    for path in sorted(paths, key=natural_order):
+        cine, found = read_cine(path)
+        size_limits.refuse_above(size_limits.MOST_VOXELS, voxels := voxels + cine.pixels.size, "voxels")
+        sidecar = read_sidecar(path)
+        files.append(NiftiFile(path, timed(cine, sidecar), sidecar))
+        doubts += found
+    scan = joined(files)
+    return replace(scan, doubts=(*dict.fromkeys(doubts), *scan.doubts), scanner=scanner_of(files[0].sidecar))
 
 
 def read_scan(short_axis: Sequence[Path], long_axes: Sequence[Path] = ()) -> Scan:
-    """The short axis is one 4D file, or a 3D file for each frame."""
-    parts, found = zip(*map(read_cine, short_axis), strict=True)
-    cine, doubts = parts[0], list(dict.fromkeys(doubt for some in found for doubt in some))
-    if len(parts) > 1:
-        if len({part.pixels.shape for part in parts}) > 1:
-            raise VisitError("not a cine", "the frames' files differ in size")
-        pixels = np.concatenate([part.pixels for part in parts], 1)
-        cine = replace(cine, pixels=pixels, time_ms=None, heart_rate_bpm=None)
-    views = []
-    for path in long_axes:
-        try:
-            view = read_cine(path)[0]
-            views.append(replace(view, pixels=view.pixels[:1], slice_mm=view.slice_mm[:1]))
-        except VisitError as error:
-            doubts.append(Finding("long axis left out", f"{error}"))
-    return Scan(cine, tuple(views), doubts=tuple(doubts))
-
-
-def write_nifti(path: Path, cine: Cine, description: str = "") -> None:
-    image = nibabel.Nifti1Image(cine.pixels.transpose(3, 2, 0, 1), cine.affine, dtype=cine.pixels.dtype)
-    image.header["descrip"] = description
-    if cine.time_ms is None:
-        image.header.set_xyzt_units("mm")
-    else:
-        image.header.set_xyzt_units("mm", "sec")
-        image.header["pixdim"][4] = np.diff(cine.time_ms).mean() / 1000
-    nibabel.save(image, path)
+    """The short axis is one 4D file, or a file for each frame, slice or image; or absent."""
+    views, notes = read_views(long_axes)
+    if not short_axis:
+        return views_alone(views, notes, Person(), scanner_of(read_sidecar(long_axes[0])))
+    scan = read_stack(short_axis)
+    return replace(scan, long_axes=(*scan.long_axes, *views), doubts=(*scan.doubts, *notes))

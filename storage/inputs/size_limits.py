@@ -28,21 +28,33 @@ def check_size(shape: tuple[int, ...]) -> None:
     refuse_above(MOST_VOXELS, math.prod(shape), "voxels")
 
 
-def check_stack(cine: Cine) -> list[Finding]:
-    """Refuse a short-axis stack that can't be measured; return doubts about one that can."""
-    slices, frames, *matrix = cine.pixels.shape
+def check_spacing(what: str, size_mm: float, range_mm: tuple[float, float]) -> None:
+    low, high = range_mm
+    if not low <= size_mm <= high:
+        raise VisitError("implausible spacing", f"{what} are {size_mm:.3g} mm apart, not {low:g} to {high:g}")
+
+
+def check_pixels(pixel_mm: tuple[float, ...]) -> None:
+    for size_mm in pixel_mm:
+        check_spacing("pixels", size_mm, PIXEL_RANGE_MM)
+
+
+def check_view(cine: Cine) -> None:
+    """Refuse a slice or a stack that has too few frames or pixels, or pixels of a size that no scanner takes."""
+    _, frames, *matrix = cine.pixels.shape
     if frames < LEAST_FRAMES:
         raise VisitError("not a cine", f"{frames} frame, and at least {LEAST_FRAMES} are needed")
-    if slices < LEAST_SLICES:
-        raise VisitError("too few slices", f"{slices}, and at least {LEAST_SLICES} are needed")
     if min(matrix) < LEAST_MATRIX:
         raise VisitError("image too small", f"{matrix[0]} x {matrix[1]} pixels")
-    spacings = [("pixels", size, PIXEL_RANGE_MM) for size in cine.pixel_mm]
-    for what, size, (low, high) in [*spacings, ("slices", cine.slice_spacing_mm, SPACING_RANGE_MM)]:
-        if not low <= size <= high:
-            raise VisitError(
-                "implausible spacing", f"{what} are {size:.3g} mm apart, not {low:g} to {high:g}"
-            )
+    check_pixels(cine.pixel_mm)
+
+
+def check_stack(cine: Cine) -> list[Finding]:
+    """Refuse a short-axis stack that can't be measured; return doubts about one that can."""
+    check_view(cine)
+    if len(cine.pixels) < LEAST_SLICES:
+        raise VisitError("too few slices", f"{len(cine.pixels)}, and at least {LEAST_SLICES} are needed")
+    check_spacing("slices", cine.slice_spacing_mm, SPACING_RANGE_MM)
     if cine.slice_spacing_mm > SPARSE_SPACING_MM:
         return [
             Finding(

@@ -208,4 +208,4 @@ class StoredVisit:
         notes, doubts = tuple(self.about["notes"]), tuple(map(finding_from, self.about["doubts"]))
         person, scanner = Person(**self.about["person"]), Scanner(**self.about.get("scanner", {}))
         short_axis = self.cine() if self.has_short_axis else None
-        return Scan(short_axis, self.long_axes(), notes, doubts, person, scanner)  # type: ignore[arg-type]
+        return Scan(short_axis, self.long_axes(), notes, doubts, person, scanner)

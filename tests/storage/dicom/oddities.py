@@ -472,12 +472,12 @@ def no_positions(slices):
 
 @oddity("ok", "frames follow the instance numbers")
 def no_trigger_time(slices):
-    return [frames[::-1] for frames in edit(slices, TriggerTime=None)]
+    return [frames[::-1] for frames in edit(slices, TriggerTime=None, NominalCardiacTriggerDelayTime=None)]
 
 
 @oddity("failed", "no frame order")
 def no_trigger_time_or_instance_number(slices):
-    return edit(slices, TriggerTime=None, InstanceNumber=None)
+    return edit(slices, TriggerTime=None, NominalCardiacTriggerDelayTime=None, InstanceNumber=None)
 
 
 @oddity("ok")

@@ -59,6 +59,7 @@ def test_long_axes_are_told_by_geometry_and_a_broken_twin_costs_nothing_else(tmp
     scan = source.read()
     np.testing.assert_array_equal(scan.short_axis.pixels, stack.pixels)
     assert str(scan.doubts[0]).startswith(f"long axis left out: unreadable archive: {twin.name}")
+    assert scan.doubts[0].severity == "note"
 
 
 def test_real_spacing_comes_from_positions(data):
@@ -83,7 +84,7 @@ def test_a_member_larger_than_it_declares_is_damaged(tmp_path, method):
     content = bytearray(path.read_bytes())
     struct.pack_into("<I", content, content.index(b"PK\1\2") + 24, 100)
     path.write_bytes(content)
-    assert list(archive_members(path)) == [("a.dcm", None)]
+    assert list(archive_members(path)) == [("a.dcm", "its checksum is wrong")]
 
 
 def test_deflated_dicom_counts_against_the_limit_once_inflated(monkeypatch):

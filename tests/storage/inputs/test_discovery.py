@@ -33,14 +33,15 @@ def test_a_folder_that_mixes_every_layout(tmp_path):
         ("9000001", 3),
         ("Zoë B", None),
         ("folder", None),
+        ("other", None),
         ("p1", None),
     ]
     assert identities(tmp_path) == expected
-    assert [len(source.long_axes) for source in found.sources] == [0, 1, 0, 0, 0, 0]
+    assert [len(source.long_axes) for source in found.sources] == [0, 1, 0, 0, 0, 0, 0]
     assert [path.name for path in found.sources[-1].paths] == ["p1_frame01.nii.gz", "p1_frame09.nii.gz"]
     assert {path.name for path, _ in found.skipped} == {
         "9000001_20210_2_0.zip",
-        "other.nii.gz",
+        "p1_frame01_gt.nii.gz",
         "notes",
         "x.zip",
     }
@@ -87,11 +88,11 @@ def test_copies_of_one_study_stay_apart(tmp_path):
     assert identities(tmp_path) == [("a", None), ("b", None)]
 
 
-def test_rival_claims_and_a_lone_long_axis_are_faults(tmp_path):
+def test_rival_claims_are_a_fault_and_a_lone_long_axis_is_none(tmp_path):
     touch(tmp_path, "a/9000001_20209_2_0.zip", "b/9000001_20209_2_0.zip", "9000002_20208_2_0.zip")
     rivals, lone = discover([tmp_path]).sources
     assert "a/9000001" in rivals.fault[1] and "b/9000001" in rivals.fault[1]
-    assert lone.fault[0] == "no short axis"
+    assert (lone.fault, lone.paths, len(lone.long_axes)) == (None, (), 1)
 
 
 def test_one_input_given_twice_is_one_visit(tmp_path):

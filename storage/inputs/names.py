@@ -1,0 +1,113 @@
+"""What the names of files and folders tell: their format, and whether they name a person, a visit or a series."""
+
+import re
+import zlib
+from itertools import chain
+from pathlib import Path
+
+from cohort.storage.identity import Identity, as_text, identity_of, without_ending
+
+ARCHIVE_ENDINGS = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
+NIFTI_ENDINGS = (".nii", ".nii.gz")
+MOST_NAME_BYTES = 200
+
+SEPARATORS = "-_. "
+SERIES_WORD = (
+    r"sax?|short|shortaxis|long|axis|lax?|[hv]la|[234]ch?|cines?|4d|stack|segmented|retro|trufi|truefisp|fiesta"
+    r"|s?btfe|bffe|b?ssfp|tf2d|series|ser|slice|frame|phase|localizer|scout"
+)
+PACKAGING_WORD = (
+    r"dicoms?|dcm|nifti|nii|img|images?|scans?|study|exam|export|data|downloads?|archive|files|resources|raw"
+    r"|anat|mri?|cmr|heart|cardiac"
+)
+WORD = rf"(?:{SERIES_WORD}|{PACKAGING_WORD})"
+# `series_5` is anyone's, but `scan_5` may be a person's.
+GENERIC = re.compile(rf"(?:(?:(?:{SERIES_WORD})(?:[-_ ]?\d{{1,3}})?|{PACKAGING_WORD})(?:[-_. ]+|$))+", re.I)
+SERIES_START = re.compile(rf"{WORD}\d*|ed|es", re.I)
+SERIES_REST = re.compile(r"[bti]?\d+|t|sl\d+|ph\d+", re.I)
+NUMBERED_VISIT = re.compile(r"(?:visit|ses|session|tp|timepoint|instance)[-_ ]?(\d{1,9})", re.I | re.ASCII)
+FIRST_VISIT = re.compile(r"(?:ses-)?(?:baseline|pre)", re.I)
+LATER_VISIT = re.compile(r"(?:ses-)?(?:follow[-_ ]?up|post)(?:[-_ ]?([1-9]))?", re.I)
+DATE = re.compile(r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d(?:[-_ T].*)?")
+COUNTED = re.compile(r"(?:study|exam|scan|st|v)[-_ ]?\d{1,2}", re.I)
+
+
+def is_clutter(name: str) -> bool:
+    """What operating systems and exporters leave beside the images."""
+    return name.startswith(".") or name in ("__MACOSX", "DICOMDIR")
+
+
+def is_archive(name: str) -> bool:
+    return name.lower().endswith(ARCHIVE_ENDINGS)
+
+
+def is_nifti(name: str) -> bool:
+    return name.lower().endswith(NIFTI_ENDINGS)
+
+
+def natural_order(path: Path) -> list[tuple[int, str]]:
+    """A key that sorts `frame2` before `frame10`."""
+    return [(int(digits or 0), text) for digits, text in re.findall(r"([0-9]*)([^0-9]*)", path.name)]
+
+
+def is_generic(name: str) -> bool:
+    """Whether anyone's scan might bear the name, such as `dicom.zip` or `cine_sax`."""
+    return GENERIC.fullmatch(without_ending(name)) is not None
+
+
+def owner_in(name: str) -> str:
+    """A name without the words at its end that describe a series: `007` of `007_cine_sax_5`, and nothing of `sa`."""
+    stem = without_ending(name)
+    end = len(stem)
+    for word in reversed(list(re.finditer(rf"[^{SEPARATORS}]+", stem))):
+        if SERIES_START.fullmatch(word[0]):
+            end = word.start()
+        elif not SERIES_REST.fullmatch(word[0]):
+            break
+    return stem[:end].rstrip(SEPARATORS)
+
+
+def visit_number(name: str) -> int | None:
+    """What a name such as `ses-2`, `visit 2` or `followup` stands for."""
+    stem = without_ending(name)
+    if match := NUMBERED_VISIT.fullmatch(stem):
+        return int(match[1])
+    if match := LATER_VISIT.fullmatch(stem):
+        return 1 + int(match[1] or 1)
+    return 1 if FIRST_VISIT.fullmatch(stem) else None
+
+
+def is_date(name: str) -> bool:
+    return DATE.fullmatch(without_ending(name)) is not None
+
+
+def may_name_a_visit(name: str) -> bool:
+    return (
+        visit_number(name) is not None or is_date(name) or COUNTED.fullmatch(without_ending(name)) is not None
+    )
+
+
+def identity_named(name: str) -> Identity:
+    """A name too long for the store's files ends in a hash of the whole."""
+    subject_id, visit = identity_of(as_text(name))
+    if len(raw := subject_id.encode()) > MOST_NAME_BYTES:
+        subject_id = f"{raw[: MOST_NAME_BYTES - 9].decode(errors='ignore')}~{zlib.crc32(raw):08x}"
+    return Identity(subject_id, visit)
+
+
+def identity_at(path: Path, root: Path) -> Identity:
+    """Of the folder or file that holds one visit, under the INPUT `root`.
+
+    A name that tells no person, as in `007/followup/dicom.zip`, leaves that to the folders above it.
+    """
+    visit = None
+    for holder in chain([path], path.parents):
+        is_bids_subject = visit is not None and holder.name.startswith("sub-")
+        if holder == root and not is_bids_subject:
+            break
+        if (number := visit_number(holder.name)) is not None:
+            visit = number if visit is None else visit
+        elif not is_generic(holder.name):
+            subject_id, own_visit = identity_named(holder.name)
+            return Identity(subject_id, own_visit if visit is None else visit)
+    return identity_named(path.name)

@@ -1,0 +1,177 @@
+"""Finding the visits among one folder's NIfTI files: by their names, or else by their headers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cohort.storage.identity import Identity, identity_of, without_ending
+from cohort.storage.inputs.names import identity_at, identity_named, natural_order, owner_in, visit_number
+from cohort.storage.inputs.sources import Found, Source
+
+SHORT_AXIS = re.compile(r"(?:.+[-_. ])?sa", re.I)
+LONG_AXIS = re.compile(r"(?:^|[-_. ])(?:lax?|[hv]la|long_?axis|[234]ch?)(?:$|[-_. ])", re.I)
+ACDC_FILE = re.compile(r"(?P<patient>.+)_(?:(?P<cine>4d)|frame\d+)")
+BIDS_FILE = re.compile(r"(?P<subject>sub-[a-zA-Z0-9]+)(?:_(?P<session>ses-[a-zA-Z0-9]+))?(?=_|$)")
+MASK_WORD = r"gt|d?seg|segmentations?|masks?|labels?|roi|pred|prediction"
+MASK = re.compile(rf"^(?:{MASK_WORD})(?:$|[-_. ])|[-_. ](?:{MASK_WORD})$", re.I)
+NOT_MAGNITUDE = re.compile(r"_(?:ph|phase|real|imaginary)$|_part-(?:phase|real|imag)_", re.I)
+
+A_MASK, NO_CINE = "a NIfTI mask", "a NIfTI file that isn't a visit's cine"
+
+
+@dataclass
+class Cines:
+    """One visit's files. `owner` is what their names share, and is empty where they tell no person."""
+
+    owner: str
+    short_axis: list[Path]
+    long_axes: list[Path] = field(default_factory=list)
+    goes_by_folder: bool = False
+
+
+def stem_of(path: Path) -> str:
+    return without_ending(path.name)
+
+
+def description_of(path: Path) -> str:
+    """The part of a file's name that isn't its folder's."""
+    return re.sub(rf"^{re.escape(path.parent.name)}(?=[-_. ]|$)", "", stem_of(path))
+
+
+def owner_of(path: Path) -> str:
+    if match := BIDS_FILE.match(path.name.partition(".")[0]):
+        return match[0]
+    stem, description = stem_of(path), description_of(path)
+    if description != stem and not owner_in(description):
+        return path.parent.name
+    return owner_in(stem) or (stem[: -len("_sa")] if re.search(r"\d[-_. ]sa$", stem, re.I) else "")
+
+
+def without_last_number(path: Path) -> str:
+    return re.sub(r"[-_. ]?\d+$", "", stem_of(path))
+
+
+def grouped(paths: Sequence[Path], key: Callable[[Path], str]) -> dict[str, list[Path]]:
+    groups = defaultdict(list)
+    for path in paths:
+        groups[key(path)].append(path)
+    return groups
+
+
+def known_by_name(files: Sequence[Path]) -> list[Cines]:
+    """The layouts of ukbb_cardiac and ACDC, whose files needn't be opened."""
+    if plain := [file for file in files if stem_of(file).lower() == "sa"]:
+        return [Cines("", plain[-1:])]
+    frames, cines = defaultdict(list), {}
+    for file in sorted(files, key=natural_order):
+        if (match := ACDC_FILE.fullmatch(stem_of(file))) and match["cine"]:
+            cines[match["patient"]] = [file]
+        elif match:
+            frames[match["patient"]].append(file)
+    visits = [Cines(patient, paths, goes_by_folder=True) for patient, paths in (frames | cines).items()]
+    named = {owner_of(file): file for file in files if SHORT_AXIS.fullmatch(stem_of(file))}
+    return [visit for visit in visits if owner_in(visit.owner) not in named] + [
+        Cines(owner, [file]) for owner, file in named.items()
+    ]
+
+
+def known_by_header(files: Sequence[Path], is_root: bool) -> list[Cines]:
+    """Files are tried together by the person that they name, then by all but their last number, then all."""
+    from cohort.storage.inputs.nifti_outlines import cines_among, outline_of  # Loads nibabel.
+
+    outlines = {file: outline for file in files if (outline := outline_of(file)).is_plain}
+    rest = list(outlines)
+    visits: list[Cines] = []
+    for key in (owner_of, without_last_number, lambda _: ""):
+        groups, rest = grouped(rest, key), []
+        for owner, group in groups.items():
+            cines = cines_among([outlines[file] for file in group])
+            if len(cines) == 1:
+                visits.append(Cines(owner, cines[0], goes_by_folder=key is not owner_of and not is_root))
+            else:
+                visits += [Cines(stem_of(paths[0]), paths) for paths in cines]
+            taken = {path for paths in cines for path in paths}
+            others = [file for file in group if file not in taken]
+            if len(cines) == 1 and len(cines[0]) == 1:
+                visits[-1].long_axes = [
+                    file for file in others if outlines[file].crosses(outlines[cines[0][0]])
+                ]
+            rest += [file for file in others if not cines or not outlines[file].slices]
+    # What is left gets a row that says why it can't be measured: cines of too few slices, and damaged files.
+    lacking = [file for file in rest if outlines[file].frames != 1]
+    for owner, group in grouped(lacking, owner_of).items():
+        is_one = len(group) == 1 or (not visits and all(outlines[file].slices for file in group))
+        visits += [Cines(owner, group)] if is_one and (owner or not visits) else []
+        visits += [] if is_one else [Cines(stem_of(file), [file]) for file in group]
+    return visits
+
+
+def identity_for(visit: Cines, is_alone: bool, root: Path) -> Identity:
+    """A folder of one visit names it, unless the files' names tell the person better."""
+    first = (visit.short_axis or visit.long_axes)[0]
+    folder, owner = first.parent, visit.owner
+    by_folder = identity_at(folder, root)
+    if (match := BIDS_FILE.fullmatch(owner)) and (number := visit_number(match["session"] or "")) is not None:
+        return Identity(match["subject"], number)
+    if (
+        not owner
+        and folder == root
+        and re.search(r"[-_ ]\d{3,}$", stem_of(first))
+        and len(visit.short_axis) == 1
+    ):
+        return identity_named(stem_of(first))  # Such as cine_9000001.nii.gz.
+    if not owner:
+        return by_folder
+    if is_alone and identity_of(owner).visit is None:
+        is_a_word = folder != root and owner != stem_of(first) and not re.search(r"\d", owner)
+        if (
+            visit.goes_by_folder
+            or is_a_word
+            or by_folder.subject_id == owner
+            or folder.name.startswith(owner)
+        ):
+            return by_folder
+    return identity_named(owner)
+
+
+def nifti_visits(files: Sequence[Path], root: Path) -> Found:
+    """`files` are one folder's."""
+    masks = {file for file in files if MASK.search(description_of(file))}
+    images = [file for file in files if file not in masks and not NOT_MAGNITUDE.search(description_of(file))]
+    views = grouped([file for file in images if LONG_AXIS.search(description_of(file))], owner_of)
+    stacks = [file for file in images if not LONG_AXIS.search(description_of(file))]
+    visits = known_by_name(stacks)
+    owners = {owner_in(visit.owner) for visit in visits} | {visit.owner for visit in visits}
+    if unknown := [] if "" in owners else [file for file in stacks if owner_of(file) not in owners]:
+        visits += known_by_header(unknown, files[0].parent == root)
+    for visit in visits:
+        visit.long_axes += views.pop(visit.owner, [])
+    if len(visits) == 1:
+        visits[0].long_axes += views.pop("", [])
+    visits += [Cines(owner, [], paths) for owner, paths in views.items() if owner or not visits]
+    used = {file for visit in visits for file in (*visit.short_axis, *visit.long_axes)}
+    return Found(
+        [
+            Source(*identity_for(v, len(visits) == 1, root), "nifti", tuple(v.short_axis), tuple(v.long_axes))
+            for v in visits
+        ],
+        [(file, A_MASK if file in masks else NO_CINE) for file in files if file not in used],
+    )
+
+
+def has_known_layout(source: Source) -> bool:
+    """Whether it is called as ukbb_cardiac or ACDC would call it."""
+    return any(
+        stem_of(path).lower() == "sa" or ACDC_FILE.fullmatch(stem_of(path)) for path in source.paths[:1]
+    )
+
+
+def lone_file(path: Path) -> Source:
+    """A NIfTI file that was given by itself."""
+    stem = stem_of(path)
+    if re.fullmatch(r"la_[234]ch", stem, re.I):
+        return Source(*identity_named(path.parent.name), "nifti", (), (path,))
+    name = (stem[: -len("_sa")] or path.parent.name) if SHORT_AXIS.fullmatch(stem) else stem
+    return Source(*identity_named(name), "nifti", (path,))

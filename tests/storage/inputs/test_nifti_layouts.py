@@ -1,0 +1,210 @@
+"""However a converter names, splits or turns a cine, the same cine is read."""
+
+import gzip
+import itertools
+import json
+from dataclasses import replace
+
+import nibabel
+import numpy as np
+import pytest
+
+from cohort.storage.inputs import nifti
+from cohort.storage.inputs.discovery import discover
+from cohort.storage.own_files import write_own
+from tests.storage.dicom.small_studies import BEAT_MS, FRAMES, SLICES, assert_same, small_cine, small_view
+from tests.studies import phantom_cine
+
+
+def save(path, cine=None, slices=slice(None), frames=slice(None), **sidecar):
+    cine = cine or small_cine()
+    pixels, affine = cine.pixels[slices, frames].transpose(3, 2, 0, 1), cine.affine.copy()
+    affine[:, 3] = cine.affine @ [0, 0, slices.start or 0, 1]
+    image = nibabel.Nifti1Image(pixels if pixels.shape[3] > 1 else pixels[..., 0], affine)
+    image.header["pixdim"][4] = BEAT_MS / FRAMES / 1000
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nibabel.save(image, path)
+    if sidecar:
+        path.with_name(path.name.split(".nii")[0] + ".json").write_text(json.dumps(sidecar))
+    return path
+
+
+def one(index):
+    return slice(index, index + 1)
+
+
+def the_scan(root, name="901"):
+    (source,) = discover(root).sources
+    assert source.name == name
+    return source.read()
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{}.nii.gz",
+        "{}.nii",
+        "{}_sa.nii.gz",
+        "all/{}_sa.nii.gz",
+        "{0}/{0}_SA_CINE.nii.gz",
+        "{}/cine.nii.gz",
+        "{}/nifti/sax_4d.nii.gz",
+        "{}/patient_sa.nii.gz",
+        "{}/heart_cine_sax_7.nii.gz",
+        "site/{}/stack_xyz.nii.gz",
+    ],
+)
+def test_cines_named_by_subject_or_by_folder(tmp_path, pattern):
+    for seed, who in enumerate(("901", "902")):
+        path = save(tmp_path / pattern.format(who), small_cine(seed))
+        save(path.with_name(path.name.replace(".nii", "_gt.nii")), small_cine(3))
+    found = discover(tmp_path)
+    assert [source.name for source in found.sources] == ["901", "902"]
+    assert [why for _, why in found.skipped] == ["a NIfTI mask"] * 2
+    for seed, source in enumerate(found.sources):
+        assert_same(source.read().short_axis, small_cine(seed))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "subject_id"),
+    [
+        ("9000001_{}/sa.nii.gz", "9000001"),
+        ("9000001_{}_sa.nii.gz", "9000001"),
+        ("901/visit{}/sa.nii.gz", "901"),
+        ("sub-901/ses-{0}/anat/sub-901_ses-{0}_acq-sax_cine.nii.gz", "sub-901"),
+    ],
+)
+def test_two_visits_are_one_person(tmp_path, pattern, subject_id):
+    for visit in (2, 3):
+        save(tmp_path / pattern.format(visit))
+    assert [(s.subject_id, s.visit) for s in discover(tmp_path).sources] == [(subject_id, 2), (subject_id, 3)]
+
+
+@pytest.mark.parametrize("pattern", ["p_frame{}.nii.gz", "frame{}.nii.gz", "phase_{}.nii", "{}.nii.gz"])
+def test_a_file_for_each_frame_in_the_order_of_their_numbers(tmp_path, pattern):
+    for frame in range(FRAMES):
+        save(tmp_path / "901" / pattern.format(frame + 1), frames=one(frame))
+    scan = the_scan(tmp_path)
+    assert_same(scan.short_axis, small_cine(), timed=False)
+    assert not scan.doubts and scan.short_axis.heart_rate_bpm is None
+    (tmp_path / "901" / pattern.format(5)).unlink()
+    assert [doubt.cause for doubt in the_scan(tmp_path).doubts] == ["lost frames"]
+
+
+@pytest.mark.parametrize("unit_ms", [1, 1000])
+def test_a_file_for_each_phase_in_the_order_of_their_trigger_times(tmp_path, unit_ms):
+    for frame, time_ms in enumerate(small_cine().time_ms):
+        timing = {"TriggerDelayTime": time_ms / unit_ms} if frame else {}
+        path = tmp_path / f"901/scan_sBTFE_BH_601_t{frame * 7 % FRAMES}.nii.gz"
+        save(path, frames=one(frame), Manufacturer="Philips", **timing)
+    scan = the_scan(tmp_path)
+    assert_same(scan.short_axis, small_cine())
+    assert scan.scanner.manufacturer == "Philips"
+
+
+@pytest.mark.parametrize(
+    "pattern", ["cine_sax_{}", "DICOM_CINE_segmented_SAX_b{0}_20200101_{0}", "x{}", "a{0}b{0}c"]
+)
+def test_a_file_for_each_slice_among_a_studys_other_series(tmp_path, pattern):
+    folder = tmp_path / "901"
+    for index in range(SLICES):
+        save(folder / f"{pattern.format(8 + index)}.nii.gz", slices=one(index), SeriesNumber=8 + index)
+    save(folder / f"{pattern.format(7)}.nii.gz", small_cine(1), slices=one(0), SeriesNumber=7)  # Taken again.
+    save(folder / f"{pattern.format(20)}.nii.gz", small_view(), SeriesNumber=20)
+    save(folder / f"{pattern.format(30)}.nii.gz", small_cine(2), SeriesDescription="perfusion")
+    save(folder / f"{pattern.format(8)}_ph.nii.gz", small_cine(3), slices=one(0))
+    scan = the_scan(tmp_path)
+    assert_same(scan.short_axis, small_cine())
+    assert len(scan.long_axes) == 1 and not scan.doubts
+
+    (folder / f"{pattern.format(10)}.nii.gz").unlink()
+    assert [doubt.cause for doubt in the_scan(tmp_path).doubts] == ["lost slice"]
+
+
+def test_a_file_for_each_image(tmp_path):
+    for index, frame in itertools.product(range(SLICES), range(FRAMES)):
+        time_ms = int(small_cine().time_ms[frame])
+        path = tmp_path / f"901/cine_{index}_t{time_ms}.nii"
+        save(path, slices=one(index), frames=one(frame), SeriesNumber=index, TriggerDelayTime=time_ms)
+    assert_same(the_scan(tmp_path).short_axis, small_cine())
+
+
+@pytest.mark.parametrize(
+    ("sidecar", "rate_bpm", "last_ms"),
+    [
+        ({"HeartRate": 60}, 60, 770),
+        ({"VolumeTiming": [frame * 0.05 for frame in range(FRAMES)]}, 100, 550),
+        ({"ConversionSoftware": "dcm2niix", "RepetitionTime": 0.07}, None, None),
+        (
+            {"ConversionSoftware": "dcm2niix", "RepetitionTime": 0.07, "ImageComments": "RR 1200 +/- 9"},
+            50,
+            1100,
+        ),
+    ],
+)
+def test_the_json_tells_the_timing(tmp_path, sidecar, rate_bpm, last_ms):
+    cine = the_scan(save(tmp_path / "901.nii.gz", **sidecar)).short_axis
+    assert cine.heart_rate_bpm == pytest.approx(rate_bpm)
+    assert (None if cine.time_ms is None else cine.time_ms[-1]) == pytest.approx(last_ms)
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("time_axis", [3, 4])
+def test_axes_come_from_the_header(tmp_path, axes, time_axis):
+    cine = small_cine()
+    voxels = cine.pixels.transpose(3, 2, 0, 1).transpose(*axes, 3)
+    image = nibabel.Nifti1Image(
+        voxels if time_axis == 3 else voxels[..., None, :], cine.affine[:, [*axes, 3]]
+    )
+    image.header["pixdim"][1 + time_axis] = BEAT_MS / FRAMES / 1000
+    nibabel.save(image, tmp_path / "901.nii")
+    if axes.index(0) > axes.index(1):
+        turned = {"pixel_mm": cine.pixel_mm[::-1], "affine": cine.affine[:, [1, 0, 2, 3]]}
+        cine = replace(cine, pixels=cine.pixels.swapaxes(2, 3), **turned)
+    assert_same(the_scan(tmp_path).short_axis, cine)
+
+
+def test_nifti_2_and_a_download_that_the_browser_unpacked(tmp_path):
+    image = nibabel.load(path := save(tmp_path / "901.nii.gz"))
+    path.write_bytes(nibabel.Nifti2Image.from_image(image).to_bytes())
+    assert_same(the_scan(tmp_path).short_axis, small_cine())
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    assert_same(the_scan(tmp_path).short_axis, small_cine())
+
+
+def test_slices_and_frames_that_were_swapped_are_doubted(tmp_path):
+    cine = phantom_cine()
+    assert not the_scan(save(tmp_path / "901.nii", cine)).doubts
+    (doubt,) = the_scan(save(tmp_path / "901.nii", replace(cine, pixels=cine.pixels.swapaxes(0, 1)))).doubts
+    assert (doubt.cause, doubt.severity) == ("slices and frames mixed up", "doubt")
+
+
+def test_a_view_is_kept_whatever_its_orientation_and_may_stand_alone(tmp_path):
+    view = replace(small_view(), affine=np.diag([1.25, 1.5, 1, 1]))
+    save(tmp_path / "901/la_4ch.nii.gz", view, frames=slice(0, 2))
+    alone = the_scan(tmp_path)
+    assert alone.short_axis is None and alone.long_axes[0].pixel_mm == (1.5, 1.25)
+    np.testing.assert_array_equal(alone.long_axes[0].pixels, view.pixels[:, :2])
+
+    save(tmp_path / "901/sa.nii.gz")
+    (tmp_path / "901/la_2ch.nii.gz").write_bytes(b"lost")
+    scan = the_scan(tmp_path)
+    assert len(scan.long_axes) == 1
+    assert [(doubt.severity, "la_2ch" in doubt.message) for doubt in scan.doubts] == [("note", True)]
+
+
+def test_files_that_are_no_cine_get_a_row_or_are_named(tmp_path):
+    save(tmp_path / "901.nii.gz")
+    save(tmp_path / "902.nii.gz", slices=one(0))
+    save(tmp_path / "903.nii.gz", frames=one(0))
+    (tmp_path / "904.nii.gz").write_bytes(b"lost")
+    found = discover(tmp_path)
+    assert [source.name for source in found.sources] == ["901", "902", "904"]
+    assert [path.name for path, _ in found.skipped] == ["903.nii.gz"]
+
+
+def test_an_export_is_input_only_where_there_is_no_other(tmp_path):
+    nifti.write_nifti(original := tmp_path / "901.nii.gz", small_cine())
+    write_own(tmp_path / "exports/901/sa.nii.gz", original.read_bytes())
+    assert discover(tmp_path).sources[0].paths == (original,)
+    assert [source.name for source in discover(tmp_path / "exports").sources] == ["901"]
