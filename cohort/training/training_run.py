@@ -66,15 +66,19 @@ class TrainingRun:
     def locator(self) -> Runner:
         return Runner(self.trained("locator").unet(), self.device, "float32")
 
-    def unet(
-        self, name: str, recipe: Recipe, targets: Sequence[Targets], start: Weights | None = None
-    ) -> Weights:
-        recipe = replace(recipe, steps=self.steps or recipe.steps)
-        trainer = Trainer(recipe, targets, self.device, start)
-        self.work_through(name, trainer)
-        return Weights.of_unet(
-            trainer.network,
-            tuple(
-                sorted({*subjects_of([each.stack for each in targets]), *(start.subjects if start else ())})
-            ),
+    def unets(
+        self,
+        name: str,
+        recipe: Recipe,
+        targets: Sequence[Targets],
+        starts: Sequence[Weights] = (),
+        teacher: Weights | None = None,
+    ) -> list[Weights]:
+        """One for each of the recipe's designs."""
+        trainer = Trainer(
+            replace(recipe, steps=self.steps or recipe.steps), targets, self.device, starts, teacher
         )
+        self.work_through(name, trainer)
+        subjects = {each.stack.subject for each in targets}
+        subjects.update(*(earlier.subjects for earlier in (*starts, teacher) if earlier))
+        return [Weights.of_unet(network, tuple(sorted(subjects))) for network in trainer.networks]

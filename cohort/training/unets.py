@@ -8,7 +8,7 @@ from cohort.kernels.networks.runtime import fastest_precision
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.storage.errors import UsageError
-from cohort.training.recipes import FAST, FINE, LOCATOR, TEACHER, for_tuning
+from cohort.training.recipes import FAST, FIRST, LOCATOR, STUDENTS, TEACHER, for_tuning
 from cohort.training.self_training import with_teacher
 from cohort.training.targets import Targets, as_labelled, carried_past_valves
 from cohort.training.training_run import TrainingRun
@@ -17,23 +17,26 @@ from cohort.training.training_run import TrainingRun
 def train_locator(training: TrainingRun, start: Weights | None) -> Weights:
     targets = [as_labelled(stack) for stack in training.stacks]
     if start:
-        return training.unet("locator-tuned", for_tuning(LOCATOR), targets, start)
-    return training.unet("locator", LOCATOR, targets)
+        return training.unets("locator-tuned", for_tuning(LOCATOR), targets, [start])[0]
+    return training.unets("locator", LOCATOR, targets)[0]
 
 
 def train_segmenter(training: TrainingRun, start: Weights | None) -> Weights:
     full = [carried_past_valves(as_labelled(stack)) for stack in training.stacks if stack.drawn.all()]
     if start:
         targets = full + partial_targets(training, start)
-        fast = training.unet("fast-tuned", for_tuning(FAST), targets, with_depths(start.part("fast")))
-        fine = training.unet("fine-tuned", for_tuning(FINE), targets, with_depths(start.part("fine")))
+        starts = [with_depths(start.part("fast")), with_depths(start.part("fine"))]
+        fast, fine = training.unets("segmenter-tuned", for_tuning(STUDENTS), targets, starts)
         return Weights.of_parts(fast=fast, fine=fine)
     if all(each.stack.subject.startswith("phantom") for each in full):
         raise UsageError("no subject has all three structures drawn: add some, or use --fine-tune")
-    teacher = training.unet("teacher", TEACHER, full)
-    targets = full + partial_targets(training, Weights.of_parts(fast=teacher, fine=teacher))
-    fast = training.unet("fast", FAST, targets, teacher)
-    return Weights.of_parts(fast=fast, fine=training.unet("fine", FINE, targets, fast))
+    (first,) = training.unets("first", FIRST, full)
+    partial = partial_targets(training, Weights.of_parts(fast=first, fine=first))
+    (teacher,) = training.unets("teacher", TEACHER, full + partial)
+    # The teacher draws these stacks better than the first network did.
+    left_to_teacher = [replace(each, trust=0 * each.trust) for each in partial]
+    fast, fine = training.unets("students", STUDENTS, full + left_to_teacher, teacher=teacher)
+    return Weights.of_parts(fast=fast, fine=fine)
 
 
 def partial_targets(training: TrainingRun, teacher: Weights) -> list[Targets]:
@@ -46,6 +49,8 @@ def with_depths(network: Weights) -> Weights:
     """With outputs for the depths below the valves, should it lack them."""
     tensors = dict(network.tensors)
     for name in ("head.weight", "head.bias"):
-        lacking = 4 * FAST.design.outputs - len(tensors[name])
+        lacking = 4 * FAST.outputs - len(tensors[name])
         tensors[name] = torch.cat([tensors[name], torch.zeros_like(tensors[name][:lacking])])
-    return replace(network, tensors=tensors)
+    return replace(
+        network, tensors=tensors, about={"design": network.about["design"] | {"outputs": FAST.outputs}}
+    )

@@ -12,7 +12,7 @@ from cohort.storage.inputs.labelled import is_held_out, training_stacks
 from cohort.storage.inputs.pack import read_pack
 from cohort.synthetic.phantom import Phantom
 from cohort.training import training_run
-from cohort.training.augmentation import Batch
+from cohort.training.batches import Batch
 from cohort.training.losses import overlap_loss
 from cohort.training.unet_trainer import Trainer
 
@@ -71,7 +71,6 @@ def test_an_undrawn_structure_is_not_punished():
         overlap_loss(
             says_rv,
             Batch(
-                shares,
                 shares,
                 torch.tensor([[True, True, True, drawn]]),
                 torch.ones(1, 1, 4, 4),
