@@ -3,15 +3,12 @@
 import base64
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import pandas as pd
 import pyarrow as pa
 
-from cohort.reports.labels import label, number
 from cohort.reports.pages.blocks import Block, Picture, Section, Table, unfolded
 from cohort.reports.pages.plots import as_bytes
 from cohort.storage.export.csv import csv_bytes
@@ -45,19 +42,16 @@ def csv_uri(table: Table) -> str:
     return data_uri(as_csv(table.data.round(4)), MEDIA_TYPES["csv"])
 
 
-@cache
-def environment() -> jinja2.Environment:
-    packages = ("cohort.reports.pages", "cohort.reports.dashboard")
-    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in packages])
-    found = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+def as_html(page: Page, figures: Mapping[str, str]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("cohort.reports.pages"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    found.filters |= {"label": label, "number": number, "count": lambda n: f"{n:,.0f}", "csv_uri": csv_uri}
-    return found
-
-
-def render(template: str, **values: Any) -> str:
-    return environment().get_template(template).render(values)
+    environment.filters["csv_uri"] = csv_uri
+    return environment.get_template("page.html").render(**vars(page), figures=figures)
 
 
 def write_page(page: Page, path: Path, beside: Mapping[str, bytes | None]) -> None:
@@ -72,6 +66,6 @@ def write_page(page: Page, path: Path, beside: Mapping[str, bytes | None]) -> No
             files[f"{folder}{block.name}.svg"] = svg = as_bytes(block.figure, "svg")
             files[f"{folder}{block.name}.pdf"] = as_bytes(block.figure, "pdf")
             embedded[block.name] = data_uri(svg, MEDIA_TYPES["svg"])
-    files[path.name] = render("page.html", **vars(page), figures=embedded).encode()
+    files[path.name] = as_html(page, embedded).encode()
     own = OwnFiles(path.parent)
     own.write(files, stale=[name for name in own.listed() if name.startswith(folder) or name in beside])
