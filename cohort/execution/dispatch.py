@@ -12,7 +12,7 @@ from functools import partial
 from itertools import islice
 from queue import Empty, SimpleQueue
 
-from distributed import Future, KilledWorker
+from distributed import Future, KilledWorker, get_worker
 
 from cohort.execution.cluster import CPU, GOES_ON, GPU, Cluster, workers_with
 from cohort.execution.gpus import gpu_index
@@ -29,7 +29,7 @@ TIMED_OUT = 124
 
 @dataclass(frozen=True)
 class Context:
-    """What every task of a run shares. `offload` sends the segmenter's work to the GPU workers."""
+    """What every task of a run shares. `offload` sends the networks' work to the GPU workers."""
 
     store: Store
     settings: Settings
@@ -43,7 +43,7 @@ Task = Callable[[Job, Context], Status]
 def measure_task(job: Job, context: Context) -> Status:
     from cohort.execution.measure_visit import measure_visit  # Here, so that only workers load torch.
 
-    gpu = 0 if context.offload else gpu_index(context.settings.device)
+    gpu = 0 if context.offload else gpu_index(get_worker(), context.settings.device)
     return measure_visit(job, context.store, context.settings, gpu, context.offload)
 
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import dask
-from distributed import Client, Scheduler, Worker, get_worker
+from distributed import Client, Scheduler, Worker
+from distributed.comm.addressing import get_address_host
 
 from cohort.execution.cluster import GPU, tell
 from cohort.execution.fork_server import replace_environment
@@ -82,6 +83,16 @@ def take_turn(dask_scheduler: Scheduler, address: str, visible: str | None, coun
     return int(index)
 
 
+def nearest_gpu_workers(dask_scheduler: Scheduler, address: str) -> dict[str, str | None]:
+    """Those on that worker's machine, each with its scratch folder; or else all the others, with none."""
+    host = get_address_host(address)
+    everywhere = [each for each in dask_scheduler.workers.values() if GPU.keys() <= each.resources.keys()]
+    near: dict[str, str | None] = {
+        each.address: each.local_directory for each in everywhere if each.host == host
+    }
+    return near or {each.address: None for each in everywhere}
+
+
 def check_is_not_for_the_gpu(worker: Worker) -> None:
     """Its GPU is unusable. With that label, it would segment for the whole cluster on one CPU thread."""
     if GPU.keys() <= worker.state.total_resources.keys():
@@ -92,17 +103,16 @@ def check_is_not_for_the_gpu(worker: Worker) -> None:
 
 
 @cache
-def gpu_index(device: str) -> int:
+def gpu_index(worker: Worker, device: str) -> int:
     """On a worker: which of the GPUs that it sees is its own."""
     import torch
 
     count = 0 if device == "cpu" else torch.cuda.device_count()
     if count and not torch.cuda.is_available():
-        check_is_not_for_the_gpu(get_worker())
+        check_is_not_for_the_gpu(worker)
         return 0
     if count < 2:
         return 0
-    worker = get_worker()
     turn = {"address": worker.address, "visible": os.environ.get(VISIBLE), "count": count}
     with Client(worker.scheduler.address, security=worker.security, set_as_default=False) as client:
         return int(client.run_on_scheduler(take_turn, **turn))

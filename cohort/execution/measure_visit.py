@@ -8,7 +8,7 @@ import torch
 
 from cohort.execution.corrected_visit import Proposal
 from cohort.execution.jobs import Job
-from cohort.execution.offload import Offload
+from cohort.execution.offload import offload_for_visit
 from cohort.execution.visit_storage import check_reachable, fetch, keep
 from cohort.kernels.segmentation.labelling import label_crop
 from cohort.kernels.values import Derived, Scan
@@ -39,14 +39,12 @@ def measured(
     offload: bool = False,
 ) -> tuple[Record, Derived | None]:
     """Fill in an empty record. A fault of the visit goes in it; one of the set-up is raised."""
-    models = load_models(
-        replace(settings, device="cpu") if offload else settings, record.method, worker_index
-    )
-    remote = Offload(settings, record.method) if offload else None
+    remote = offload_for_visit(settings, record.method) if offload else None
+    models = remote.models if remote else load_models(settings, record.method, worker_index)
     record = replace(record, correction=proposal.history.id)
     try:
         correction, doubts = proposal.for_pipeline(scan)
-        steps = Steps(models, timed, settings.impute, remote or label_crop, correction)
+        steps = Steps(models, timed, settings.impute, remote.label if remote else label_crop, correction)
         analysis = analyse(scan, replace(steps, ed_is_first_frame=settings.ed == "first"))
     except UsageError:
         raise

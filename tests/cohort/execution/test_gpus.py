@@ -4,15 +4,19 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import warnings
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 
 from cohort.execution import gpus, local
+from cohort.execution.cluster import CPU, GPU, workers_with
 from cohort.execution.dispatch import Context, run_jobs
 from cohort.execution.jobs import plan_jobs
 from cohort.pipeline import models
@@ -92,7 +96,9 @@ def test_a_fault_of_the_gpu_is_not_blamed_on_the_weights(error, message, three_g
 def test_a_users_workers_spread_over_the_gpus_and_a_lost_ones_is_taken_again(three_gpus, monkeypatch):
     def gpu_of(name):
         worker = cluster.workers[name].address
-        return client.submit(lambda: gpus.gpu_index.__wrapped__("auto"), workers=worker, pure=False).result()
+        return client.submit(
+            lambda: gpus.gpu_index.__wrapped__(get_worker(), "auto"), workers=worker, pure=False
+        ).result()
 
     with (
         LocalCluster(n_workers=4, **IN_THIS_PROCESS) as cluster,
@@ -113,7 +119,7 @@ def test_a_users_gpu_worker_with_an_old_driver_stops_the_run(three_gpus, monkeyp
         Client(cluster, set_as_default=False) as client,
         pytest.raises(UsageError, match="is labelled GPU, but torch can't use its GPU"),
     ):
-        client.submit(lambda: gpus.gpu_index.__wrapped__("auto")).result()
+        client.submit(lambda: gpus.gpu_index.__wrapped__(get_worker(), "auto")).result()
 
 
 def test_without_dask_cuda_one_worker_sees_each_gpu_and_segments_for_the_rest(
@@ -130,18 +136,38 @@ def test_without_dask_cuda_one_worker_sees_each_gpu_and_segments_for_the_rest(
             lambda dask_worker: (
                 os.environ["CUDA_VISIBLE_DEVICES"],
                 dask_worker.state.total_resources,
-                dask_worker.state.executed_count,
+                sum("gpu-lane" in each.name for each in threading.enumerate()),
             )
         )
     feeder, gpu = sorted(workers.values())
-    assert feeder == ("", {"CPU": 1}, 3) and gpu[:2] == ("2", {"GPU": 1}) and gpu[2] >= 2
+    assert feeder == ("", {"CPU": 1}, 0) and gpu[:2] == ("2", {"GPU": 1}) and gpu[2] >= 1
     assert [record.indices for record in store.records()] == [
         record.indices for record in Store.open(finished[1]).records()
     ]
 
 
+def test_a_visit_outlives_its_gpu_worker_and_needs_no_shared_folder(finished, tmp_path, monkeypatch):
+    """The GPU's worker is killed after the first visit. The images then travel as to another machine."""
+    monkeypatch.setattr(local, "usable_gpus", lambda device: ["0"])
+    monkeypatch.setattr(local, "find_spec", lambda name: None)
+    store, settings = Store.create(tmp_path), Settings()
+    first, second, _ = plan_jobs(discover(finished[0]).sources, store, settings.provenance()["method"])
+    with local.local_cluster(1, "auto") as cluster:
+        client, context = cluster.client, Context(store, settings, 300)
+        assert list(run_jobs(cluster, [first], context)) == ["ok"]
+        (gpu,), feeders = workers_with(client, GPU), workers_with(client, CPU)
+        assert not client.run(lambda dask_worker: list(Path(dask_worker.local_directory).glob("parcel*")))[
+            gpu
+        ]
+        client.run(lambda: setattr(os, "access", lambda *_, **__: False), workers=feeders)
+        psutil.Process(client.run(os.getpid)[gpu]).kill()
+        assert list(run_jobs(cluster, [second], replace(context, offload=True))) == ["ok"]
+    name = second.record.name
+    assert store.read_record(name).indices == Store.open(finished[1]).read_record(name).indices
+
+
 WITH_DASK_CUDA = """
-import json, os, sys
+import json, os, sys, threading
 from cohort.execution import local
 from cohort.execution.dispatch import Context, run_jobs
 from cohort.execution.jobs import plan_jobs
@@ -162,8 +188,8 @@ jobs = plan_jobs(discover(sys.argv[1]).sources, store, settings.provenance()["me
 with local.local_cluster(1, "auto") as cluster:
     list(run_jobs(cluster, jobs, Context(store, settings, 120)))
     print(json.dumps(sorted(cluster.client.run(describe).values())))
-    done = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
-    print(sum(done.values()) - len(jobs))
+    lanes_used = cluster.client.run(lambda: sum("gpu-lane" in each.name for each in threading.enumerate()))
+    print(sum(lanes_used.values()))
 """
 
 
@@ -174,11 +200,11 @@ def test_dask_cuda_starts_a_private_worker_for_each_gpu_that_torch_can_use(finis
     path = os.pathsep.join([str(Path(__file__).with_name("driver")), *sys.path])
     command = [sys.executable, "-c", WITH_DASK_CUDA, finished[0], tmp_path]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path}, timeout=300)
-    with_none, with_two, calls_to_gpus = map(json.loads, printed.splitlines())
+    with_none, with_two, lanes_used = map(json.loads, printed.splitlines())
     feeder = ["tls://127.0.0.1", "CPU", "", False]
     assert with_none == [feeder]
     assert with_two == [feeder, ["tls://127.0.0.1", "GPU", "0", True], ["tls://127.0.0.1", "GPU", "2", True]]
-    assert calls_to_gpus >= 2
+    assert lanes_used >= 1
     assert [record.indices for record in Store.open(tmp_path).records()] == [
         record.indices for record in Store.open(finished[1]).records()
     ]
