@@ -15,7 +15,10 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 types: .venv/installed
-	$(BIN)/mypy
+	$(MAKE) --jobs types-linux types-win32 types-darwin
+
+types-%:
+	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$*
 
 benchmark: .venv/installed
 	$(BIN)/python -m tests.benchmarks.accuracy

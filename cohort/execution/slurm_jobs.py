@@ -4,7 +4,6 @@ Dask's own adapting never replaces a job of several workers (dask/distributed is
 job that waits in the queue from one that died as it started. So Slurm itself is asked.
 """
 
-import os
 import subprocess
 from collections import Counter
 from dataclasses import dataclass, field
@@ -58,9 +57,7 @@ class JobState:
 
 def queue() -> dict[str, JobState]:
     """This user's jobs by ID, with those that ended in the last few minutes."""
-    listing = call(
-        "squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r"
-    )
+    listing = call("squeue", "--noheader", "--all", "--states=all", "--me", "--format=%i|%T|%r")
     rows = (line.split("|", 2) for line in listing.splitlines() if "|" in line)
     return {job_id: JobState(state, reason) for job_id, state, reason in rows}
 

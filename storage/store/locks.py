@@ -1,13 +1,13 @@
 """One writer at a time in an output folder."""
 
 import errno
-import fcntl
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from cohort.storage.errors import UsageError
@@ -73,17 +73,29 @@ def lease(path: Path) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
-def took_flock(descriptor: int, folder: Path) -> bool:
-    """False where the filesystem has no such lock."""
+@contextmanager
+def flock(folder: Path) -> Iterator[bool]:
+    """Yields whether the lock is held. Windows and some filesystems have no such lock."""
+    if sys.platform == "win32":
+        yield False
+        return
+    import fcntl
+
+    # Not the filelock package: without flock it makes a lock that only its holder's machine can break.
+    descriptor = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o660)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise UsageError(f"another run is using {folder}") from None
-    except OSError as error:
-        if error.errno not in NO_FLOCK:
-            raise
-        return False
-    return True
+        is_held = True
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another run is using {folder}") from None
+        except OSError as error:
+            if error.errno not in NO_FLOCK:
+                raise
+            is_held = False
+        yield is_held
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
@@ -93,13 +105,5 @@ def sole_writer(folder: Path) -> Iterator[None]:
         with lease(folder / ".lock"):
             yield
         return
-    # Not the filelock package: without flock it makes a lock that only its holder's machine can break.
-    descriptor = os.open(folder / ".lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o660)
-    try:
-        if took_flock(descriptor, folder):
-            yield
-        else:
-            with lease(folder / ".lease"):
-                yield
-    finally:
-        os.close(descriptor)
+    with flock(folder) as is_held, nullcontext() if is_held else lease(folder / ".lease"):
+        yield

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -26,6 +27,15 @@ def assert_refused(folder, match="another run"):
 
 
 def test_a_second_writer_is_refused_until_the_first_has_finished(tmp_path):
+    for _ in range(2):
+        with sole_writer(tmp_path):
+            assert_refused(tmp_path)
+
+
+def test_on_windows_a_lease_keeps_a_second_writer_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.delattr(fcntl, "flock")
+    monkeypatch.delattr(os, "O_NOFOLLOW")
     for _ in range(2):
         with sole_writer(tmp_path):
             assert_refused(tmp_path)
