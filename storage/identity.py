@@ -4,17 +4,22 @@ import re
 from typing import NamedTuple
 
 SHORT_AXIS_FIELD, LONG_AXIS_FIELD = "20209", "20208"
+VISIT_WORD = "visit|ses|session|timepoint|instance"
 
 ENDING = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz)|nii|nii\.gz)$", re.I)
 # What browsers and file managers add to a second copy: " (1)", " - Copy", " copy 2", "(another copy)".
 COPY_MARK = r"(?: ?\(\d+\)|(?: - | |_)copy(?: \d+)?| ?\((?:\w+ )?copy(?: \d+)?\))"
-COPY_MARKS = re.compile(rf"(?<=.){COPY_MARK}+$", re.I)
+COPY_OF = r"(?:copy (?:\(\d+\) )?of )"
+COPY_MARKS = re.compile(rf"^{COPY_OF}+(?=.)|(?<=.){COPY_MARK}+$", re.I)
 # Safari and macOS add a bare number. Only after UK Biobank's full name can that be nothing else.
-BIOBANK_FILE = re.compile(
-    rf"(?P<subject>\d+)_(?P<field>20\d{{3}})_(?P<visit>\d)(?:_\d+(?:[- .]\d+)?)?{COPY_MARK}*", re.I | re.ASCII
+BIOBANK_FILE, BIOBANK_FOLDER, NUMBERED_VISIT = (
+    re.compile(rf"{COPY_OF}*{name}{COPY_MARK}*", re.I | re.ASCII)
+    for name in (
+        r"(?P<subject>\d+)_(?P<field>20\d{3})_(?P<visit>\d)(?:_\d+(?:[- .]\d+)?)?",
+        r"(?P<subject>\d{7})_i?(?P<visit>\d)(?:_\d+)?",
+        rf"(?P<subject>.+)[-_ ](?:{VISIT_WORD})[-_ ]?(?P<visit>\d{{1,9}})",
+    )
 )
-BIOBANK_FOLDER = re.compile(rf"(?P<subject>\d{{7}})_(?P<visit>\d)(?:_\d+)?{COPY_MARK}*", re.I | re.ASCII)
-BIDS_SESSION = re.compile(r"(?P<subject>sub-[a-zA-Z0-9]+)_ses-(?P<visit>\d{1,9})", re.ASCII)
 
 
 class Identity(NamedTuple):
@@ -26,10 +31,10 @@ def identity_of(name: str) -> Identity:
     """The participant and visit that the name of a folder or file, or an ID in a user's list, stands for.
 
     `9000001_2`, `9000001_20209_2_0` and `9000001_20209_2_0 (1).zip` are all visit 2 of `9000001`, and
-    `sub-01_ses-2` is visit 2 of `sub-01`. Any other name, without its ending, is an ID with no visit number.
+    `P7_visit2` and `P7_ses-2` are visit 2 of `P7`. Any other name, without its ending, is an ID with no visit.
     """
     stem = without_ending(name)
-    for pattern in (BIOBANK_FILE, BIOBANK_FOLDER, BIDS_SESSION):
+    for pattern in (BIOBANK_FILE, BIOBANK_FOLDER, NUMBERED_VISIT):
         if match := pattern.fullmatch(stem):
             return Identity(match["subject"], int(match["visit"]))
     return Identity(stem, None)
@@ -54,6 +59,12 @@ def without_copy_mark(name: str) -> str:
 def visit_name(subject_id: str, visit: int | None) -> str:
     """What a visit's files and folders are called."""
     return subject_id if visit is None else f"{subject_id}_{visit}"
+
+
+def unmistakable_name(subject_id: str, visit: int | None) -> str:
+    """A name that `identity_of` reads back as this visit: `9000001_2`, but `P7_visit2`, as `P7_2` may be an ID."""
+    name = visit_name(subject_id, visit)
+    return name if visit is None or identity_of(name) == (subject_id, visit) else f"{subject_id}_visit{visit}"
 
 
 def as_text(text: str) -> str:

@@ -80,7 +80,7 @@ def identity_in(cell: str, path: Path) -> Identity:
 
 def with_todays_identities(rows: pd.DataFrame) -> pd.DataFrame:
     """Until a writer upgrades it, a folder of format 1 may hold IDs such as 9000001_2, and two copies of a visit."""
-    names = rows["subject_id"][rows["visit"].isna() & rows["subject_id"].str.contains("_")]
+    names = rows["subject_id"][rows["visit"].isna() & rows["subject_id"].str.contains("[-_ ]")]
     named = pd.DataFrame(list(map(identity_of, names)), names.index, KEY).dropna()
     if named.empty:
         return rows

@@ -51,7 +51,7 @@ class Header(Keywords):
     def value(self, tag: int) -> Any:
         element = self.elements[tag]
         if not isinstance(element, RawDataElement):
-            return element.value
+            return plain(element.value)
         key = (tag, element.value, element.is_little_endian)
         if key not in self.converted:
             self.converted[key] = convert(element)
@@ -104,7 +104,11 @@ def convert(element: RawDataElement) -> Any:
         value = convert_raw_data_element(element).value
     except Exception:  # pydicom raises a dozen kinds. A file that needs the element then counts as damaged.
         return None
-    return tuple(value) if isinstance(value, MultiValue) else value
+    return plain(value)
+
+
+def plain(value: Any) -> Any:
+    return tuple(value) if isinstance(value, MultiValue | list) else value
 
 
 def numbers_in(text: bytes) -> float | tuple[float, ...]:

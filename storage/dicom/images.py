@@ -46,7 +46,10 @@ class Image:
     @property
     def phase(self) -> tuple[float, ...]:
         """What orders the frames where there are no trigger times."""
-        return tuple(map(self.header.number, PHASE_COUNTERS))
+        indices = self.header.get("DimensionIndexValues") or ()  # In one plane, only that of time differs.
+        return *map(self.header.number, PHASE_COUNTERS), *(
+            indices if isinstance(indices, tuple) else [indices]
+        )
 
     @property
     def content(self) -> object:

@@ -57,16 +57,20 @@ def without_copies(paths: Sequence[Path], found: Found) -> list[Path]:
     return list(kept.values())
 
 
+def are_copies(one: Path, other: Path) -> bool:
+    content = contents_of(one, with_checksums=True)
+    return content is not None and content == contents_of(other, with_checksums=True)
+
+
 def drop_marked_copies(found: Found) -> None:
     """`scan (1).zip` beside `scan.zip` is a copy only if it holds the same files: it may be another person's."""
     originals = {source.name: source for source in found.sources}
     sources = []
     for source in found.sources:
         original = originals.get(without_copy_mark(source.name), source)
-        if original.name != source.name and len(source.paths) == len(original.paths) == 1:
-            content = contents_of(source.paths[0], with_checksums=True)
-            if content is not None and content == contents_of(original.paths[0], with_checksums=True):
-                found.skipped.append((source.paths[0], A_COPY))
-                continue
-        sources.append(source)
+        may_be_copy = original.name != source.name and len(source.paths) == len(original.paths) == 1
+        if may_be_copy and are_copies(source.paths[0], original.paths[0]):
+            found.skipped.append((source.paths[0], A_COPY))
+        else:
+            sources.append(source)
     found.sources = sources

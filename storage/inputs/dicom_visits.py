@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from cohort.storage.identity import Identity, identity_of
+from cohort.storage.inputs.copies import A_COPY
 from cohort.storage.inputs.exams import (
     MOST_PARTS,
     MOST_VISITS,
     Exam,
     are_one_persons,
     exams_among,
+    is_copy_of,
     make_one_study,
 )
 from cohort.storage.inputs.glimpses import Part
@@ -21,8 +23,12 @@ from cohort.storage.inputs.names import (
     is_archive,
     is_date,
     is_generic,
+    looks_like_an_id,
     may_name_a_visit,
+    names_a_group,
+    names_a_viewer,
     owner_in,
+    visit_at,
     visit_number,
 )
 from cohort.storage.inputs.sources import Found, Source
@@ -69,10 +75,11 @@ class DicomSearch:
         if not parts:
             return
         if len(parts) <= MOST_PARTS and not self.holds_named_visits(folder, [*below, *folder.archives]):
-            if len(units) > 1 and self.must_compare(folder, parts) and make_one_study(units):
+            is_group = self.is_group(folder, below)
+            if len(units) > 1 and (is_group or self.must_compare(folder, parts)) and make_one_study(units):
                 self.add_study(folder, parts)
                 return
-            if self.may_be_one_persons(folder, below) and self.add_person(folder, parts):
+            if not is_group and self.may_be_one_persons(folder, below) and self.add_person(folder, parts):
                 return
         loose = [part for part in own if not part.is_archive]
         if loose:
@@ -83,10 +90,18 @@ class DicomSearch:
 
     def holds_named_visits(self, folder: Folder, entries: Sequence[Path]) -> bool:
         """Names that tell a visit's number come before the headers."""
-        are_numbered = len(entries) > 1 and all(visit_number(entry.name) is not None for entry in entries)
-        if are_numbered and folder is not self.root:
+        are_numbered = bool(entries) and all(visit_at(entry) is not None for entry in entries)
+        are_instances = are_numbered and visit_number(entries[0].name) is None
+        if are_instances or (are_numbered and len(entries) > 1 and folder is not self.root):
             return True
         return any(tells_its_visit(each.path.name) for child in folder.folders for each in child.walk())
+
+    def is_group(self, folder: Folder, below: dict[Path, list[Part]]) -> bool:
+        """Whether its folders are people's, even if there is one only: `site_A/007`, or `007` beside `008.zip`."""
+        if folder.has_dicom or not below or not all(looks_like_an_id(path.name) for path in below):
+            return False
+        archives = (part for part in self.own_parts[folder.path] if looks_like_an_id(part.path.stem))
+        return names_a_group(folder.path.name) or any(not part.holds_no_scan for part in archives)
 
     def must_compare(self, folder: Folder, parts: Sequence[Part]) -> bool:
         """What lies directly in INPUT, and any archive with a name of its own, is a visit unless proved a part."""
@@ -134,7 +149,9 @@ class DicomSearch:
         if exams and len(parts) > 1:
             used = {part for exam in exams for part in exam.parts}
             self.found.skipped += [(part.path, NO_CINE) for part in parts if part not in used]
-        self.add_archives(named, beside_a_visit=True)
+        copies = [part for part in named if not looks_like_an_id(part.path.stem) and is_copy_of(part, exams)]
+        self.found.skipped += [(part.path, A_COPY) for part in copies]
+        self.add_archives([part for part in named if part not in copies], beside_a_visit=True)
         return True
 
     def are_visits(self, folder: Folder, exams: Sequence[Exam]) -> bool:
@@ -154,7 +171,8 @@ class DicomSearch:
         """Each is a visit, but for those such as `007_sax.zip` and `007_lax.zip` that prove to be one study."""
         by_owner = defaultdict(list)
         for part in archives:
-            if beside_a_visit and len(archives) <= MOST_PARTS and part.holds_no_scan:
+            may_be_other = names_a_viewer(part.path.name) or (beside_a_visit and len(archives) <= MOST_PARTS)
+            if may_be_other and part.holds_no_scan:
                 self.found.skipped.append((part.path, NO_SCANS))
             else:
                 by_owner[owner_in(part.path.name)].append(part)

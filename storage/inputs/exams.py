@@ -80,6 +80,13 @@ def stands_apart(other: Exam, whole: Exam) -> bool:
     return part.is_unreadable or any(each.orientation in orientations for each in other.seen)
 
 
+def is_copy_of(archive: Part, exams: Sequence[Exam]) -> bool:
+    """Whether it holds images of one of the exams, and no more files than that."""
+    own = Exam()
+    own.add_part(archive, archive.samples() if exams else [])
+    return any(own.cine_places & exam.cine_places and own.file_count <= exam.file_count for exam in exams)
+
+
 def by_study(parts: Sequence[Part]) -> dict[tuple[str, str, str], Exam]:
     """By patient, date and study UID. Some anonymisers give each file a study UID, which then tells nothing."""
     exams: dict[tuple[str, str, str], Exam] = defaultdict(Exam)
@@ -115,13 +122,11 @@ def exams_among(parts: Sequence[Part]) -> list[Exam]:
 
 
 def are_one_persons(visits: Sequence[Glimpse], are_named_as_visits: bool = False) -> bool:
-    """Anonymisers may give everyone one ID. So it must be a real one on other days, or the folders must agree."""
+    """Anonymisers may give everyone one ID. So two of three must hold: a real ID, other dates, visits' names."""
     if len({visit.person for visit in visits}) > 1 or len(visits) > MOST_VISITS:
         return False
-    if not all(visit.date for visit in visits):
-        return False
-    if are_named_as_visits:
-        return len({(visit.date, visit.time) for visit in visits}) == len(visits)
-    return len({visit.date for visit in visits}) == len(visits) and not PLACEHOLDER_ID.fullmatch(
-        visits[0].patient_id
-    )
+    has_real_id = not PLACEHOLDER_ID.fullmatch(visits[0].patient_id)
+    if has_real_id and are_named_as_visits:
+        return True
+    moments = {(visit.date, visit.time if are_named_as_visits else "") for visit in visits if visit.date}
+    return len(moments) == len(visits) and (has_real_id or are_named_as_visits)

@@ -13,6 +13,7 @@ from PIL import Image
 
 from cohort.kernels.values import Array, Cine, Label, LabelledStack, VisitError
 from cohort.storage.errors import UsageError
+from cohort.storage.inputs.names import natural_order
 from cohort.storage.inputs.nifti import read_cine, read_scan
 
 ACDC_LABELS = np.array([Label.BACKGROUND, Label.RV, Label.MYOCARDIUM, Label.LV], np.uint8)
@@ -84,7 +85,7 @@ def read_masks(paths: list[Path], cine: Cine) -> Array:
 
 
 def read_acdc_labels(folder: Path) -> Reference:
-    paths = sorted(folder.glob("*_frame*_gt.nii.gz"))
+    paths = sorted(folder.glob("*_frame*_gt.nii.gz"), key=natural_order)
     cine = read_scan([path.with_name(path.name.replace("_gt.nii", ".nii")) for path in paths]).stack
     frames = list(range(len(paths)))
     if any(folder.glob("*_4d.nii.gz")):

@@ -5,7 +5,7 @@ import zlib
 from itertools import chain
 from pathlib import Path
 
-from cohort.storage.identity import Identity, as_text, identity_of, without_ending
+from cohort.storage.identity import VISIT_WORD, Identity, as_text, identity_of, without_ending
 
 ARCHIVE_ENDINGS = (".zip", ".tar", ".tgz", ".tbz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz")
 NIFTI_ENDINGS = (".nii", ".nii.gz")
@@ -25,11 +25,27 @@ WORD = rf"(?:{SERIES_WORD}|{PACKAGING_WORD})"
 GENERIC = re.compile(rf"(?:(?:(?:{SERIES_WORD})(?:[-_ ]?\d{{1,3}})?|{PACKAGING_WORD})(?:[-_. ]+|$))+", re.I)
 SERIES_START = re.compile(rf"{WORD}\d*|ed|es", re.I)
 SERIES_REST = re.compile(r"[bti]?\d+|t|sl\d+|ph\d+", re.I)
-NUMBERED_VISIT = re.compile(r"(?:visit|ses|session|tp|timepoint|instance)[-_ ]?(\d{1,9})", re.I | re.ASCII)
+NUMBERED_VISIT = re.compile(rf"(?:{VISIT_WORD}|tp)[-_ ]?(\d{{1,9}})", re.I | re.ASCII)
 FIRST_VISIT = re.compile(r"(?:ses-)?(?:baseline|pre)", re.I)
 LATER_VISIT = re.compile(r"(?:ses-)?(?:follow[-_ ]?up|post)(?:[-_ ]?([1-9]))?", re.I)
 DATE = re.compile(r"(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d(?:[-_ T].*)?")
-COUNTED = re.compile(r"(?:study|exam|scan|st|v)[-_ ]?\d{1,2}", re.I)
+# Unlike the names above, these count as visits only where the headers agree.
+LIKE_A_VISIT = re.compile(
+    r"(?:study|exam|scan|st|v|fu|visit|year|month|week|day)(?:[-_ ]?\d{1,2}|[-_ ][a-z])|(?:cmr|mri?|t)[-_ ]?\d"
+    r"|\d{1,2}[-_ ]?(?:m|mo|months?|y|years?|weeks?)"
+    r"|(?:first|second|third|initial|repeat|before|after|rest|stress|bl|fu|(?:re)?scan|(?:re)?test)(?:[-_ ]\D+)?",
+    re.I,
+)
+SESSION = re.compile(r"ses-[a-zA-Z0-9]+|(?:19|20)\d\d[-_.]\d\d[-_.]\d\d")
+BIOBANK_ID, IMAGING_INSTANCES = re.compile(r"\d{7}", re.ASCII), ("2", "3")
+GROUP = re.compile(
+    r"(?:site|centre|center|hospital|batch|cohort|group|train(?:ing)?|test(?:ing)?|val(?:idate|idation)?"
+    r"|patients|subjects|participants|people|controls|cases)(?:[-_ ]?(?:\d{1,3}|[a-z]))?",
+    re.I,
+)
+# What discs and exporters call their folders: `ST000001`, `IMAGES2`, or a UID.
+EXPORTERS_NAME = re.compile(rf"(?:{WORD}|pat?|st|se)[-_ ]?\d+|\d+(?:\.\d+){{2,}}", re.I)
+VIEWER = re.compile(r"viewer|weasis|radiant|osirix|horos|setup|install", re.I)
 
 
 def is_clutter(name: str) -> bool:
@@ -45,9 +61,9 @@ def is_nifti(name: str) -> bool:
     return name.lower().endswith(NIFTI_ENDINGS)
 
 
-def natural_order(path: Path) -> list[tuple[int, str]]:
+def natural_order(path: Path | str) -> list[tuple[int, str]]:
     """A key that sorts `frame2` before `frame10`."""
-    return [(int(digits or 0), text) for digits, text in re.findall(r"([0-9]*)([^0-9]*)", path.name)]
+    return [(int(digits or 0), text) for digits, text in re.findall(r"([0-9]*)([^0-9]*)", str(path))]
 
 
 def is_generic(name: str) -> bool:
@@ -81,10 +97,40 @@ def is_date(name: str) -> bool:
     return DATE.fullmatch(without_ending(name)) is not None
 
 
+def visit_at(path: Path) -> int | None:
+    """What its name tells. In a UK Biobank participant's folder, `2` and `3` are the instances."""
+    stem = without_ending(path.name)
+    is_instance = stem in IMAGING_INSTANCES and BIOBANK_ID.fullmatch(path.parent.name)
+    return int(stem) if is_instance else visit_number(path.name)
+
+
 def may_name_a_visit(name: str) -> bool:
     return (
-        visit_number(name) is not None or is_date(name) or COUNTED.fullmatch(without_ending(name)) is not None
+        visit_number(name) is not None or is_date(name) or bool(LIKE_A_VISIT.fullmatch(without_ending(name)))
     )
+
+
+def names_a_group(name: str) -> bool:
+    """Such as `site_A`, `batch 3` or `training`."""
+    return GROUP.fullmatch(name) is not None
+
+
+def names_a_viewer(name: str) -> bool:
+    return VIEWER.search(name) is not None
+
+
+def looks_like_an_id(name: str) -> bool:
+    """It has a digit, and is not what a group, a visit, a series or an exporter's folder would be called."""
+    is_other = (
+        names_a_group(name) or may_name_a_visit(name) or is_generic(name) or EXPORTERS_NAME.fullmatch(name)
+    )
+    return any(character.isdigit() for character in name) and not is_other
+
+
+def session_of(file: Path) -> str | None:
+    """A visit's label that holds no number for it: a folder such as `2021-05-01`, or BIDS's `ses-a`."""
+    labels = (file.parent.name, *without_ending(file.name).split("_")[1:2])
+    return next(filter(SESSION.fullmatch, labels), None)
 
 
 def identity_named(name: str) -> Identity:
@@ -102,10 +148,10 @@ def identity_at(path: Path, root: Path) -> Identity:
     """
     visit = None
     for holder in chain([path], path.parents):
-        is_bids_subject = visit is not None and holder.name.startswith("sub-")
-        if holder == root and not is_bids_subject:
+        is_participant = holder.name.startswith("sub-") or BIOBANK_ID.fullmatch(holder.name)
+        if holder == root and not (is_participant and visit is not None):
             break
-        if (number := visit_number(holder.name)) is not None:
+        if (number := visit_at(holder)) is not None:
             visit = number if visit is None else visit
         elif not is_generic(holder.name):
             subject_id, own_visit = identity_named(holder.name)

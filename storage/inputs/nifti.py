@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from nibabel.affines import voxel_sizes
 
 from cohort.kernels.values import Cine, Finding, Person, Scan, VisitError
 from cohort.storage.inputs import size_limits
@@ -17,6 +18,7 @@ from cohort.storage.inputs.views import view_left_out, views_alone
 
 __all__ = ["read_cine", "read_scan", "write_nifti"]
 
+NO_SPACING = Finding("implausible spacing", "a long-axis view gives no voxel size but 1 x 1 x 1")
 COARSE_STEP = 8
 MOST_FRAME_CHANGE = 1.3  # As a share of the change by slice. Real cines have 0.1, and ED with ES up to 0.8.
 
@@ -70,6 +72,11 @@ def read_views(paths: Sequence[Path]) -> tuple[list[Cine], list[Finding]]:
     return views, notes
 
 
+def lacks_spacing(view: Cine) -> bool:
+    """All ones is what writers leave when they don't know."""
+    return np.allclose(voxel_sizes(view.affine), 1)
+
+
 def read_stack(paths: Sequence[Path]) -> Scan:
     if len(paths) == 1:
         (cine, doubts), sidecar = read_cine(paths[0]), read_sidecar(paths[0])
@@ -91,7 +98,9 @@ def read_stack(paths: Sequence[Path]) -> Scan:
 def read_scan(short_axis: Sequence[Path], long_axes: Sequence[Path] = ()) -> Scan:
     """The short axis is one 4D file, or a file for each frame, slice or image; or absent."""
     views, notes = read_views(long_axes)
+    if any(map(lacks_spacing, views)):
+        notes.append(view_left_out(NO_SPACING) if short_axis else NO_SPACING)
     if not short_axis:
         return views_alone(views, notes, Person(), scanner_of(read_sidecar(long_axes[0])))
-    scan = read_stack(short_axis)
+    scan, views = read_stack(short_axis), [view for view in views if not lacks_spacing(view)]
     return replace(scan, long_axes=(*scan.long_axes, *views), doubts=(*scan.doubts, *notes))

@@ -48,6 +48,9 @@ def naming(path: Path) -> Iterator[None]:
 def geometry(image: nibabel.Nifti1Image) -> tuple[Array, list[Finding]]:
     """The affine in millimetres, and a doubt if the header gives two different voxel sizes."""
     affine = np.array(image.affine, float)
+    if image.shape[2:3] == (1,) and not affine[:3, 2].any():  # One slice needs no third axis.
+        affine[:3, 2] = np.cross(affine[:3, 0], affine[:3, 1])
+        affine[:3, 2] *= image.header["pixdim"][3] / (np.linalg.norm(affine[:3, 2]) or 1)
     lengths, pixdim = nibabel.affines.voxel_sizes(affine), np.abs(image.header["pixdim"][1:4].astype(float))
     if not (np.isfinite(affine).all() and np.isfinite(pixdim).all() and lengths.all()):
         raise VisitError("implausible spacing", "the header's affine is not a valid one")

@@ -6,16 +6,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cohort.storage.identity import Identity, identity_of, without_ending
-from cohort.storage.inputs.names import identity_at, identity_named, natural_order, owner_in, visit_number
+from cohort.storage.identity import Identity, identity_of, without_copy_mark, without_ending
+from cohort.storage.inputs.copies import A_COPY, are_copies
+from cohort.storage.inputs.names import (
+    identity_at,
+    identity_named,
+    looks_like_an_id,
+    natural_order,
+    owner_in,
+    session_of,
+    visit_number,
+)
 from cohort.storage.inputs.sources import Found, Source
 
 SHORT_AXIS = re.compile(r"(?:.+[-_. ])?sa", re.I)
-LONG_AXIS = re.compile(r"(?:^|[-_. ])(?:lax?|[hv]la|long_?axis|[234]ch?)(?:$|[-_. ])", re.I)
+VIEW_WORD = r"lax|[hv]la|long_?axis|[234]ch?|la$|la[-_. ](?:cine|ed|es)"  # `LA_007` may be a person.
+LONG_AXIS = re.compile(rf"(?:^|[-_. ])(?:{VIEW_WORD})(?:$|[-_. ])", re.I)
 ACDC_FILE = re.compile(r"(?P<patient>.+)_(?:(?P<cine>4d)|frame\d+)")
 BIDS_FILE = re.compile(r"(?P<subject>sub-[a-zA-Z0-9]+)(?:_(?P<session>ses-[a-zA-Z0-9]+))?(?=_|$)")
 MASK_WORD = r"gt|d?seg|segmentations?|masks?|labels?|roi|pred|prediction"
 MASK = re.compile(rf"^(?:{MASK_WORD})(?:$|[-_. ])|[-_. ](?:{MASK_WORD})$", re.I)
+MASK_FOLDER = re.compile(rf"(?:{MASK_WORD})s?(?:Tr|Ts)?", re.I)  # nnU-Net's are `labelsTr` and `labelsTs`.
 NOT_MAGNITUDE = re.compile(r"_(?:ph|phase|real|imaginary)$|_part-(?:phase|real|imag)_", re.I)
 
 A_MASK, NO_CINE = "a NIfTI mask", "a NIfTI file that isn't a visit's cine"
@@ -71,7 +82,8 @@ def known_by_name(files: Sequence[Path]) -> list[Cines]:
         elif match:
             frames[match["patient"]].append(file)
     visits = [Cines(patient, paths, goes_by_folder=True) for patient, paths in (frames | cines).items()]
-    named = {owner_of(file): file for file in files if SHORT_AXIS.fullmatch(stem_of(file))}
+    by_owner = grouped([file for file in files if SHORT_AXIS.fullmatch(stem_of(file))], owner_of)
+    named = {owner: some[-1] for owner, some in by_owner.items() if len(set(map(stem_of, some))) == 1}
     return [visit for visit in visits if owner_in(visit.owner) not in named] + [
         Cines(owner, [file]) for owner, file in named.items()
     ]
@@ -113,14 +125,12 @@ def identity_for(visit: Cines, is_alone: bool, root: Path) -> Identity:
     first = (visit.short_axis or visit.long_axes)[0]
     folder, owner = first.parent, visit.owner
     by_folder = identity_at(folder, root)
-    if (match := BIDS_FILE.fullmatch(owner)) and (number := visit_number(match["session"] or "")) is not None:
-        return Identity(match["subject"], number)
-    if (
-        not owner
-        and folder == root
-        and re.search(r"[-_ ]\d{3,}$", stem_of(first))
-        and len(visit.short_axis) == 1
-    ):
+    if (match := BIDS_FILE.fullmatch(owner)) and match["session"]:
+        return Identity(match["subject"], visit_number(match["session"]))
+    is_dated = folder != root and session_of(first) == folder.name and by_folder.visit is None
+    if is_dated and looks_like_an_id(folder.parent.name):
+        by_folder = identity_named(folder.parent.name)
+    if not owner and folder == root and len(visit.short_axis) == 1 and re.search(r"\d{3}$", stem_of(first)):
         return identity_named(stem_of(first))  # Such as cine_9000001.nii.gz.
     if not owner:
         return by_folder
@@ -136,10 +146,28 @@ def identity_for(visit: Cines, is_alone: bool, root: Path) -> Identity:
     return identity_named(owner)
 
 
+def is_mask(file: Path, root: Path) -> bool:
+    is_among_masks = file.parent != root and MASK_FOLDER.fullmatch(file.parent.name) and stem_of(file) != "sa"
+    return bool(is_among_masks or MASK.search(description_of(file)))
+
+
+def second_copies(files: Sequence[Path]) -> set[Path]:
+    """Such as `007_sa (1).nii.gz`, where it holds the same as `007_sa.nii.gz`."""
+    by_stem = {stem_of(file): file for file in files}
+    originals = {file: by_stem.get(without_copy_mark(file.name), file) for file in files}
+    return {
+        file
+        for file, original in originals.items()
+        if stem_of(original) != stem_of(file) and are_copies(file, original)
+    }
+
+
 def nifti_visits(files: Sequence[Path], root: Path) -> Found:
     """`files` are one folder's."""
-    masks = {file for file in files if MASK.search(description_of(file))}
-    images = [file for file in files if file not in masks and not NOT_MAGNITUDE.search(description_of(file))]
+    others = {file: A_MASK for file in files if is_mask(file, root)} | dict.fromkeys(
+        second_copies(files), A_COPY
+    )
+    images = [file for file in files if file not in others and not NOT_MAGNITUDE.search(description_of(file))]
     views = grouped([file for file in images if LONG_AXIS.search(description_of(file))], owner_of)
     stacks = [file for file in images if not LONG_AXIS.search(description_of(file))]
     visits = known_by_name(stacks)
@@ -157,7 +185,7 @@ def nifti_visits(files: Sequence[Path], root: Path) -> Found:
             Source(*identity_for(v, len(visits) == 1, root), "nifti", tuple(v.short_axis), tuple(v.long_axes))
             for v in visits
         ],
-        [(file, A_MASK if file in masks else NO_CINE) for file in files if file not in used],
+        [(file, others.get(file, NO_CINE)) for file in files if file not in used],
     )
 
 

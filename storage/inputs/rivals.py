@@ -11,7 +11,7 @@ from cohort.storage.inputs.copies import drop_marked_copies, without_copies
 from cohort.storage.inputs.exams import MOST_VISITS, are_one_persons
 from cohort.storage.inputs.glimpses import Glimpse, glimpses, starts_of
 from cohort.storage.inputs.members import archive_members
-from cohort.storage.inputs.names import identity_named, visit_number
+from cohort.storage.inputs.names import identity_named, is_generic, natural_order, session_of, visit_number
 from cohort.storage.inputs.sources import CONTESTED, Found, Source
 
 
@@ -37,7 +37,14 @@ def name_giver(source: Source) -> Path:
 def told_apart(rivals: Sequence[Source], visits_in: Counter[Path]) -> list[Identity] | None:
     """Identities for inputs of one name, where their folders or headers show that they are different visits."""
     subject_id, folders = rivals[0].subject_id, [name_giver(rival).parent for rival in rivals]
-    if len(set(folders)) < len(rivals) or any(rival.visit is not None for rival in rivals):
+    if any(rival.visit is not None for rival in rivals):
+        return None
+    sessions = [label for rival in rivals if not rival.is_dicom and (label := session_of(rival.first_path))]
+    if len(set(sessions)) == len(rivals):
+        return [
+            Identity(subject_id, 1 + sorted(sessions, key=natural_order).index(label)) for label in sessions
+        ]
+    if len(set(folders)) < len(rivals):
         return None
     numbers = [visit_number(folder.name) for folder in folders]
     if None not in numbers:
@@ -92,12 +99,27 @@ def are_of_one_place(rivals: Sequence[Source]) -> bool:
     return rivals[0].visit is not None or len({rival.first_path.parent.parent for rival in rivals}) == 1
 
 
+def are_slices_of_one_stack(rivals: Sequence[Source]) -> bool:
+    """NIfTI files in a folder for each series, such as `007/sax_5/cine.nii.gz`."""
+    folders = [rival.first_path.parent for rival in rivals]
+    if any(rival.layout != "nifti" for rival in rivals) or len({folder.parent for folder in folders}) > 1:
+        return False
+    from cohort.storage.inputs.nifti_outlines import are_slices, outline_of  # Loads nibabel.
+
+    outlines = [outline_of(path) for rival in rivals for path in rival.paths]
+    are_series = all(is_generic(folder.name) for folder in folders)
+    return are_series and not any(outline.is_whole for outline in outlines) and are_slices(outlines)
+
+
 def resolved(rivals: list[Source], visits_in: Counter[Path], found: Found) -> list[Source]:
     if len(rivals) == 1:
         return rivals
     stacks = [rival for rival in rivals if rival.paths]
-    if len(stacks) == 1 and all(rival.layout == "nifti" for rival in rivals) and are_of_one_place(rivals):
-        return [replace(stacks[0], long_axes=tuple(path for rival in rivals for path in rival.long_axes))]
+    is_stack_with_views = len(stacks) == 1 and all(rival.layout == "nifti" for rival in rivals)
+    if (is_stack_with_views and are_of_one_place(rivals)) or are_slices_of_one_stack(rivals):
+        paths = tuple(path for stack in stacks for path in stack.paths)
+        views = tuple(path for rival in rivals for path in rival.long_axes)
+        return [replace(stacks[0], paths=paths, long_axes=views)]
     names = {name_giver(rival).name for rival in rivals}
     if rivals[0].visit is not None and len(names) == len(rivals) and all(len(r.paths) == 1 for r in rivals):
         kept = without_copies([rival.paths[0] for rival in rivals], found)

@@ -1,5 +1,6 @@
 """Listing an INPUT folder, and sorting its files by kind."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,23 +14,18 @@ from cohort.storage.inputs.sources import Skipped
 from cohort.storage.store.folder import FOLDERS, LATER_FOLDERS, MARKER
 
 EXPORTED = "an export of cohort"
+RENAMED = "an archive or a NIfTI file with another ending (rename it)"
 NOT_READ = {
-    "an archive that isn't zip or tar (unpack it)": (
-        ".7z",
-        ".rar",
-        ".iso",
-        ".zst",
-        ".gz",
-        ".bz2",
-        ".xz",
-        ".z01",
+    "an unfinished download": re.compile(r"\.(part|partial|crdownload|download)$", re.I),
+    "an archive that isn't zip or tar (unpack it)": re.compile(
+        r"\.(7z|rar|iso|zst|gz|bz2|xz|z01|7z\.001)$", re.I
     ),
-    "a scan that isn't DICOM or NIfTI (convert it)": (
-        *(".mha", ".mhd", ".nrrd", ".nhdr", ".par", ".hdr", ".mnc", ".mgz"),
-        *(".mat", ".h5", ".hdf5", ".npy", ".npz"),
+    "a scan that isn't DICOM or NIfTI (convert it)": re.compile(
+        r"\.(mh[ad]|nrrd|nhdr|par|hdr|mnc|mgz|mat|h5|hdf5|np[yz])$", re.I
     ),
-    "an unfinished download": (".part", ".partial", ".crdownload", ".download"),
+    RENAMED: re.compile(r"\.(zip|tar|tgz|nii|gz)\.(\d+|bak|old)$", re.I),
 }
+PACKED_STARTS = (b"PK\3\4", b"\x1f\x8b")  # Of zip and gzip.
 TABLES = (".csv.gz", ".tsv.gz", ".txt.gz", ".json")
 
 
@@ -49,18 +45,6 @@ class Folder:
         yield self
         for folder in self.folders:
             yield from folder.walk()
-
-
-def holds_dicom(files: Iterable[Path]) -> bool:
-    try:
-        for path in files:
-            if is_remote(path) or path.is_file():
-                with path.open("rb") as file:
-                    if looks_like_dicom(path.name, file.read(PREFIX_BYTES)):
-                        return True
-    except OSError:
-        return True  # Reading will meet the same fault, and give the visit its row.
-    return False
 
 
 def beside_store(root: Path) -> list[Skipped]:
@@ -113,8 +97,24 @@ class Lister:
                 folder.archives.append(file)
             elif is_nifti(name):
                 folder.niftis.append(file)
-            elif why := next((why for why, ends in NOT_READ.items() if name.lower().endswith(ends)), None):
+            elif why := next((why for why, ending in NOT_READ.items() if ending.search(name)), None):
                 self.skipped.append((file, why))
             else:
                 others.append(file)
-        folder.has_other_files, folder.has_dicom = bool(others), holds_dicom(others)
+        folder.has_other_files, folder.has_dicom = bool(others), self.holds_dicom(others)
+
+    def holds_dicom(self, files: Iterable[Path]) -> bool:
+        """Archives that have lost their ending are noted on the way."""
+        for path in files:
+            if not is_remote(path) and not path.is_file():
+                continue
+            try:
+                with path.open("rb") as file:
+                    start = file.read(PREFIX_BYTES)
+            except OSError:
+                return True  # Reading will meet the same fault, and give the visit its row.
+            if looks_like_dicom(path.name, start):
+                return True
+            if not path.suffix and start.startswith(PACKED_STARTS):
+                self.skipped.append((path, RENAMED))
+        return False

@@ -4,14 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cohort.storage.files import names_in, remove_file, remove_tree
-from cohort.storage.identity import identity_of, visit_name, without_copy_mark
+from cohort.storage.identity import identity_of, unmistakable_name, visit_name, without_copy_mark
 from cohort.storage.store.contents import Contents
 from cohort.storage.store.lookup import composed, possible_ids
 
 
 def with_usual_names(given: Iterable[str]) -> set[str]:
     """The IDs as given and as we name them: `9000001_20209_2_0 (1).zip` is also `9000001_2`."""
-    return {spelling for each in given for spelling in (each, composed(visit_name(*identity_of(each))))}
+    names = set()
+    for each in given:
+        identity = identity_of(each)
+        names |= {each, composed(visit_name(*identity)), composed(unmistakable_name(*identity))}
+    return names
 
 
 def is_withdrawn(subject_id: str, visit: int | None, withdrawn: set[str]) -> bool:
@@ -20,8 +24,10 @@ def is_withdrawn(subject_id: str, visit: int | None, withdrawn: set[str]) -> boo
         return False
     if subject_id in withdrawn or composed(subject_id) in withdrawn:
         return True
-    named = identity_of(visit_name(subject_id, visit))
-    return named.visit is not None and (named.subject_id in withdrawn or visit_name(*named) in withdrawn)
+    named = identity_of(composed(unmistakable_name(subject_id, visit)))
+    return named.visit is not None and (
+        named.subject_id in withdrawn or unmistakable_name(*named) in withdrawn
+    )
 
 
 def held_names(store: Contents) -> set[str]:

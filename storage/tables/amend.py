@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohort.storage.files import names_in
-from cohort.storage.identity import identity_of
+from cohort.storage.identity import identity_of, visit_name
 from cohort.storage.own_files import NotOursError
 from cohort.storage.store.contents import Contents
 from cohort.storage.store.records import Record
@@ -53,7 +53,7 @@ def replace_rows(store: Contents, record: Record) -> None:
 def drop_withdrawn(store: Contents) -> None:
     """Filter the tables as they stand: after an interrupted run, the records may be of two methods."""
     withdrawn = store.withdrawn()
-    single_visits = [name for name in withdrawn if identity_of(name).visit is not None]
+    single_visits = [visit_name(*each) for each in map(identity_of, withdrawn) if each.visit is not None]
     for path in our_tables(store):
         table = read_arrow(path)
         if "subject_id" not in table.schema.names:

@@ -1,6 +1,6 @@
 import pytest
 
-from cohort.storage.identity import biobank_field, identity_of, without_copy_mark
+from cohort.storage.identity import biobank_field, identity_of, unmistakable_name, without_copy_mark
 
 
 @pytest.mark.parametrize(
@@ -20,6 +20,9 @@ from cohort.storage.identity import biobank_field, identity_of, without_copy_mar
         "9000001_20209_2_0 - Copy (2).zip",
         "9000001_20209_2_0 copy 2.zip",
         "9000001_20209_2_0 (another copy).zip",
+        "Copy of 9000001_20209_2_0.zip",
+        "9000001_i2",
+        "9000001_visit2",
     ],
 )
 def test_every_spelling_of_a_biobank_visit_is_one_identity(name):
@@ -33,8 +36,16 @@ def test_any_other_name_is_an_id_as_it_stands(name):
     assert identity_of(name) == identity_of(f"{name}.zip") == (name, None)
 
 
-def test_a_numbered_bids_session_is_a_visit():
-    assert identity_of("sub-901_ses-02") == ("sub-901", 2)
+@pytest.mark.parametrize(
+    "name", ["sub-901_ses-02", "sub-901_visit2.zip", "sub-901 Visit 2", "sub-901-session_2 (1)"]
+)
+def test_a_name_that_says_which_visit_it_is(name):
+    assert identity_of(name) == ("sub-901", 2)
+
+
+@pytest.mark.parametrize("identity", [("9000001", 2), ("P7", 2), ("P7_2", None), ("P7_visit", 12)])
+def test_an_unmistakable_name_reads_back(identity):
+    assert identity_of(unmistakable_name(*identity)) == identity
 
 
 def test_fields_and_copy_marks():

@@ -60,6 +60,7 @@ def test_a_list_with_a_misspelt_id_is_refused(held, listed, tmp_path, capsys):
         ("9000001_20209_3_0 (1).zip", ["9000001_3"]),
         ("9", ["9_1"]),
         ("9_2", ["9_2"]),
+        ("9_ses-01", ["9_1"]),
         ("case[1]", ["case[1]"]),
         ("Zoë", ["Zoe\u0308"]),
     ],

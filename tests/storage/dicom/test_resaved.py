@@ -49,6 +49,11 @@ def counted_timing(image):
     }
 
 
+def indexed_timing(image):
+    indices = item(DimensionIndexValues=[1, int(image.SeriesNumber), int(image.InstanceNumber)])
+    return counted_timing(image) | {"FrameContentSequence": indices}
+
+
 def enhanced(images, timing=standard_timing, **values):
     first, whole = images[0], deepcopy(images[0])
     whole.SOPClassUID, whole.NumberOfFrames = uid.EnhancedMRImageStorage, len(images)
@@ -74,11 +79,12 @@ def noise(**values):
     return edit(repaint(small_study(), lambda pixels: pixels[::-1]), SeriesNumber=99, **values)
 
 
-@pytest.mark.parametrize("timing", [standard_timing, legacy_timing, counted_timing])
+@pytest.mark.parametrize("timing", [standard_timing, legacy_timing, counted_timing, indexed_timing])
 def test_an_enhanced_file_in_any_order_of_frames(timing):
     images = random.Random(0).sample(flat(small_study()), 60)
     # A converter leaves the first file's time where a classic file has it.
-    stale = {} if timing is counted_timing else {"NominalCardiacTriggerDelayTime": 70.0, "TriggerTime": 70}
+    is_timed = timing in (standard_timing, legacy_timing)
+    stale = {"NominalCardiacTriggerDelayTime": 70.0, "TriggerTime": 70} if is_timed else {}
     assert_clean([enhanced(images, timing, **stale)])
 
 

@@ -70,6 +70,8 @@ def test_cines_named_by_subject_or_by_folder(tmp_path, pattern):
     [
         ("9000001_{}/sa.nii.gz", "9000001"),
         ("9000001_{}_sa.nii.gz", "9000001"),
+        ("9000001/{}/sa.nii.gz", "9000001"),
+        ("P7_visit{}_sa.nii.gz", "P7"),
         ("901/visit{}/sa.nii.gz", "901"),
         ("sub-901/ses-{0}/anat/sub-901_ses-{0}_acq-sax_cine.nii.gz", "sub-901"),
     ],
@@ -191,6 +193,50 @@ def test_a_view_is_kept_whatever_its_orientation_and_may_stand_alone(tmp_path):
     scan = the_scan(tmp_path)
     assert len(scan.long_axes) == 1
     assert [(doubt.severity, "la_2ch" in doubt.message) for doubt in scan.doubts] == [("note", True)]
+
+
+def test_a_view_without_a_pixel_size_is_never_trusted(tmp_path):
+    save(tmp_path / "901/la_4ch.nii.gz", replace(small_view(), affine=np.eye(4)))
+    assert [(each.cause, each.severity) for each in the_scan(tmp_path).doubts] == [
+        ("implausible spacing", "doubt")
+    ]
+
+    save(tmp_path / "901/sa.nii.gz")
+    scan = the_scan(tmp_path)
+    assert not scan.long_axes and [each.severity for each in scan.doubts] == ["note"]
+
+
+def test_a_view_whose_affine_has_no_third_axis(tmp_path):
+    image = nibabel.load(path := save(tmp_path / "901/la_4ch.nii.gz", small_view()))
+    image.header["srow_x"][2] = image.header["srow_y"][2] = image.header["srow_z"][2] = 0
+    nibabel.save(nibabel.Nifti1Image(np.asarray(image.dataobj), None, image.header), path)
+    np.testing.assert_allclose(the_scan(tmp_path).long_axes[0].affine, small_view().affine, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "labels"),
+    [
+        ("sub-901/{}/sa.nii.gz", ("2019-12-01", "2021-05-01")),
+        ("sub-901/ses-{0}/anat/sub-901_ses-{0}_cine.nii.gz", ("6mo", "12mo")),
+    ],
+)
+def test_sessions_without_numbers_are_counted_in_order(tmp_path, pattern, labels):
+    paths = [save(tmp_path / pattern.format(label)) for label in labels]
+    found = [(source.subject_id, source.visit, *source.paths) for source in discover(tmp_path).sources]
+    assert found == [("sub-901", 1, paths[0]), ("sub-901", 2, paths[1])]
+
+
+def test_a_folder_for_each_slice(tmp_path):
+    for index in range(SLICES):
+        save(tmp_path / f"901/sax_{7 + index}/cine.nii.gz", slices=one(index))
+    assert_same(the_scan(tmp_path).short_axis, small_cine())
+
+
+def test_second_copies_and_folders_of_masks_make_no_visit(tmp_path):
+    for name in ("images/LA_901_sa.nii", "images/LA_901_sa (1).nii", "labelsTr/LA_901.nii"):
+        save(tmp_path / name)
+    assert not the_scan(tmp_path, "LA_901").doubts
+    assert [why for _, why in discover(tmp_path).skipped] == ["a second copy of a visit", "a NIfTI mask"]
 
 
 def test_files_that_are_no_cine_get_a_row_or_are_named(tmp_path):

@@ -3,6 +3,7 @@
 import io
 import shutil
 import tarfile
+from functools import cache
 from pathlib import PurePosixPath
 from types import SimpleNamespace
 
@@ -18,6 +19,7 @@ from tests.storage.dicom.small_studies import assert_same, small_cine, small_stu
 from tests.studies import as_files, write_folder, write_zip
 
 
+@cache
 def person(seed, patient_id=None, date="20200101"):
     return as_files(small_study(seed, PatientID=patient_id or f"P{seed}", StudyDate=date))
 
@@ -34,6 +36,12 @@ def write_tar(path, files):
             (entry := tarfile.TarInfo(f"./study/{name}")).size = len(content)
             archive.addfile(entry, io.BytesIO(content))
     return path
+
+
+def write(root, place, files):
+    (root / place).parent.mkdir(parents=True, exist_ok=True)
+    writer = write_folder if place.endswith("/") else write_zip if place.endswith(".zip") else write_tar
+    writer(root / place, files)
 
 
 def assert_visits(root, expected):
@@ -79,8 +87,8 @@ def test_limits_hold_for_tars_and_for_archives_within_archives(tmp_path, monkeyp
 
 
 def test_whatever_looks_like_a_scan_and_is_not_read_is_named(tmp_path):
-    names = ["a.7z", "b.rar", "c.mha", "d.nrrd", "e.zip.crdownload"]
-    write_folder(tmp_path, dict.fromkeys([*names, "people.csv"], b""))
+    names = ["a.7z", "b.rar", "c.mha", "d.nrrd", "e.zip.crdownload", "f.zip.1", "g"]
+    write_folder(tmp_path, dict.fromkeys([*names, "people.xlsx"], b"PK\3\4"))
     found = discover(tmp_path)
     assert skipped_names(found) == names
     assert all(name in "".join(skipped_lines(found.skipped)) for name in names)
@@ -98,6 +106,8 @@ def test_whatever_looks_like_a_scan_and_is_not_read_is_named(tmp_path):
         "{who}/dicom.zip",
         "site/{who}/export/images.zip",
         "{who}/from_pacs.zip",
+        "{who}/{series}.tar",
+        "batch_{who}/{who}/",
     ],
 )
 def test_people_are_found_at_any_depth_and_in_any_packaging(tmp_path, pattern):
@@ -106,7 +116,7 @@ def test_people_are_found_at_any_depth_and_in_any_packaging(tmp_path, pattern):
         for series, files in enumerate(series_of(person(seed))):
             places.setdefault(pattern.format(who=who, series=series), {}).update(files)
         for place, files in places.items():
-            (write_folder if place.endswith("/") else write_zip)(tmp_path / place, files)
+            write(tmp_path, place, files)
     assert_visits(tmp_path, {("901", None): 0, ("902", None): 1})
 
 
@@ -149,6 +159,7 @@ def test_a_disc_with_a_zipped_viewer(tmp_path, root):
         ("901/", "901/"),
         ("901/901_b.zip", "901/901_a.zip"),
         ("901/x/from_pacs.zip", "901/y/from_pacs.zip"),
+        ("901_visit1/", "901_visit2.zip"),
         ("baseline/901.zip", "followup/901.zip"),
         ("batch7/901.zip", "batch3/901.zip"),
     ],
@@ -156,7 +167,7 @@ def test_a_disc_with_a_zipped_viewer(tmp_path, root):
 def test_two_visits_are_one_person(tmp_path, places):
     for seed, (place, date) in enumerate(zip(places, ("20190501", "20210501"), strict=True)):
         files = {f"{seed}_{name}": content for name, content in person(seed, "P7", date).items()}
-        (write_folder if place.endswith("/") else write_zip)(tmp_path / place, files)
+        write(tmp_path, place, files)
     if places[0].startswith("site"):
         write_folder(tmp_path / "site/902", person(2))
     others = {("902", None): 2} if places[0].startswith("site") else {}
@@ -168,6 +179,36 @@ def test_people_who_were_all_given_one_id_stay_apart(tmp_path, patient_id, dates
     for seed, date in enumerate(dates):
         write_folder(tmp_path / f"site/90{seed}", person(seed, patient_id, date))
     assert_visits(tmp_path, {("900", None): 0, ("901", None): 1})
+
+
+@pytest.mark.parametrize(("patient_id", "dates"), [("ANONYMOUS", ("20190501", "20210501")), ("P7", ("", ""))])
+def test_folders_named_as_visits_make_up_for_a_lost_id_or_date(tmp_path, patient_id, dates):
+    for seed, (folder, date) in enumerate(zip(("scan", "scan_2"), dates, strict=True)):
+        write_folder(tmp_path / "901" / folder, person(seed, patient_id, date))
+    assert_visits(tmp_path, {("901", 1): 0, ("901", 2): 1})
+
+
+@pytest.mark.parametrize("second", ["site/902/", "site/902.zip", "elsewhere/902.zip"])
+def test_a_sites_folder_is_no_person_whatever_the_headers_say(tmp_path, second):
+    write(tmp_path, "site/901/", person(0, "12345", "20190501"))
+    write(tmp_path, second, person(1, "12345", "20210501"))
+    assert_visits(tmp_path, {("901", None): 0, ("902", None): 1})
+
+
+@pytest.mark.parametrize("root", [".", "9000001"])
+def test_a_biobank_participants_folders_keep_their_instances(tmp_path, root):
+    write(tmp_path, "9000001/2/", person(0, "P7", "20190501"))
+    write(tmp_path, "9000001/3.zip", person(1, "P7", "20210501"))
+    assert_visits(tmp_path / root, {("9000001", 2): 0, ("9000001", 3): 1})
+
+
+def test_a_zipped_copy_and_a_viewer_make_no_visit(tmp_path):
+    write(tmp_path, "901/DICOM/", person(0))
+    write(tmp_path, "901/backup.zip", person(0))
+    write(tmp_path, "more/902.zip", person(1))
+    write(tmp_path, "more/Viewer.zip", {"viewer.exe": b"MZ"})
+    found = assert_visits(tmp_path, {("901", None): 0, ("902", None): 1})
+    assert skipped_names(found) == ["Viewer.zip", "backup.zip"]
 
 
 def test_still_pictures_of_another_day_make_no_visit(tmp_path):
