@@ -85,4 +85,4 @@ def measure_visit(
         record = replace(record, retry=True)
         earlier = store.read_record(record.name)
         scan = None if earlier and earlier.stored else scan
-    return keep(store, record, scan, derived, timed)
+    return keep(store, record, scan, derived, timed, is_as_stored=job.source is None)

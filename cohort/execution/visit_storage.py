@@ -8,6 +8,7 @@ from cohort.execution.jobs import Job
 from cohort.kernels.values import Derived, Scan, VisitError
 from cohort.pipeline.stopwatch import Stopwatch
 from cohort.storage.errors import UsageError
+from cohort.storage.files import is_remote
 from cohort.storage.inputs.sources import CONTESTED
 from cohort.storage.store.folder import MARKER, Store
 from cohort.storage.store.records import Record, Status
@@ -49,9 +50,17 @@ def is_another_scan(scan: Scan, stored: StoredVisit) -> bool:
 
 
 def keep(
-    store: Store, record: Record, scan: Scan | None, derived: Derived | None, timed: Stopwatch
+    store: Store,
+    record: Record,
+    scan: Scan | None,
+    derived: Derived | None,
+    timed: Stopwatch,
+    is_as_stored: bool = False,
 ) -> Status:
-    """The record goes last: until it is written, the visit counts as not done."""
+    """The record goes last: until it is written, the visit counts as not done.
+
+    is_as_stored: whether the scan was read from the visit's Zarr, whose images then needn't be written again.
+    """
     earlier = store.read_record(record.name)
     if scan is None:
         record = record.keeping_scans_of(earlier)
@@ -59,8 +68,9 @@ def keep(
         if earlier:
             store.write_record(replace(earlier, method=""))  # Its masks are about to go.
         about = {"subject_id": record.subject_id, "visit": record.visit, "method": record.method}
+        read_from = store.zarr_path(record.name) if is_as_stored and not is_remote(store.root) else None
         with timed("store"), store.publishing(record.name) as draft:
-            write_visit(draft, scan, derived, about)
+            write_visit(draft, scan, derived, about, read_from)
         record = replace(record, stored=True)
     store.write_record(replace(record, core_seconds=dict(timed.core_seconds)))
     return record.status

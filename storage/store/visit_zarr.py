@@ -45,7 +45,7 @@ def cine_of(pixels: Array, geometry: Any, slice_mm: Array, time_ms: Any) -> Cine
     return Cine(pixels, pixel_mm, slice_mm, affine, times, geometry["heart_rate_bpm"])
 
 
-def add_long_axes(group: GroupWriter, views: Sequence[Cine]) -> None:
+def add_long_axes(group: GroupWriter, views: Sequence[Cine], read_from: Path | None) -> None:
     """Views differ in size, so they are padded into one array: an array each would take too many files."""
     shapes = [view.pixels.shape[1:] for view in views]
     padded = np.zeros((len(views), *np.max(shapes, 0)), np.result_type(*(view.pixels for view in views)))
@@ -54,7 +54,7 @@ def add_long_axes(group: GroupWriter, views: Sequence[Cine]) -> None:
         target[tuple(map(slice, shape))] = view.pixels[0]
         time_ms = None if view.time_ms is None else view.time_ms.tolist()
         about.append(geometry_of(view) | {"shape": shape, "time_ms": time_ms})
-    group.add_stack("long_axis", padded, VIEW_DIMENSIONS, {"views": about})
+    group.add_stack("long_axis", padded, VIEW_DIMENSIONS, {"views": about}, read_from)
 
 
 def add_derived(group: GroupWriter, derived: Derived) -> None:
@@ -70,7 +70,7 @@ def add_derived(group: GroupWriter, derived: Derived) -> None:
         group.add_plain("fit", fit.shapes, FIT_DIMENSIONS, place)
 
 
-def add_short_axis(group: GroupWriter, cine: Cine) -> None:
+def add_short_axis(group: GroupWriter, cine: Cine, read_from: Path | None) -> None:
     _, frames, rows, columns = cine.pixels.shape
     coordinates = {
         "z_mm": cine.slice_mm,
@@ -80,7 +80,7 @@ def add_short_axis(group: GroupWriter, cine: Cine) -> None:
     }
     for (name, values), dimension in zip(coordinates.items(), DIMENSIONS, strict=True):
         group.add_plain(name, values.astype(float), [dimension], {})
-    group.add_stack("image", cine.pixels, DIMENSIONS, COORDINATES)
+    group.add_stack("image", cine.pixels, DIMENSIONS, COORDINATES, read_from)
 
 
 def write_extras(path: Path, derived: Derived) -> list[str]:
@@ -96,8 +96,13 @@ def write_extras(path: Path, derived: Derived) -> list[str]:
     return list(arrays)
 
 
-def write_visit(path: Path, scan: Scan, derived: Derived | None, about: dict[str, Any]) -> None:
-    """Nothing of the headers is kept but geometry, timing, sex, age, height and weight."""
+def write_visit(
+    path: Path, scan: Scan, derived: Derived | None, about: dict[str, Any], read_from: Path | None = None
+) -> None:
+    """Nothing of the headers is kept but geometry, timing, sex, age, height and weight.
+
+    read_from: the visit's Zarr on this disk, if `scan` is just as it was read from there. Its images are kept.
+    """
     group = GroupWriter(path)
     about = about | {
         "format_version": FORMAT_VERSION,
@@ -109,11 +114,11 @@ def write_visit(path: Path, scan: Scan, derived: Derived | None, about: dict[str
     }
     if scan.short_axis is not None:
         about |= geometry_of(scan.short_axis)
-        add_short_axis(group, scan.short_axis)
+        add_short_axis(group, scan.short_axis, read_from)
         if derived:
             add_derived(group, derived)
     if scan.long_axes:
-        add_long_axes(group, scan.long_axes)
+        add_long_axes(group, scan.long_axes, read_from)
     if derived:
         about["extras"] = write_extras(path / EXTRAS, derived)
         about["long_axis_masks"] = [

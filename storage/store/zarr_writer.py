@@ -17,7 +17,7 @@ from cohort.kernels.values import Array
 
 METADATA = "zarr.json"
 LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
-COMPRESSOR, LEVEL = "lz4", 5
+COMPRESSOR, LEVEL = "lz4", 3
 SHUFFLES = {"noshuffle": Blosc.NOSHUFFLE, "bitshuffle": Blosc.BITSHUFFLE}
 
 blosc.use_threads = False  # As the zarr library sets it. Visits run side by side already.
@@ -38,8 +38,18 @@ class GroupWriter:
         """A small array, uncompressed."""
         self.declare(name, values, dimensions, about, LITTLE_ENDIAN).write_bytes(as_stored(values).data)
 
-    def add_stack(self, name: str, values: Array, dimensions: Sequence[str], about: dict[str, Any]) -> None:
-        """A compressed chunk for each step along the first axis, and then their index, in one shard."""
+    def add_stack(
+        self,
+        name: str,
+        values: Array,
+        dimensions: Sequence[str],
+        about: dict[str, Any],
+        read_from: Path | None = None,
+    ) -> None:
+        """A compressed chunk for each step along the first axis, and then their index, in one shard.
+
+        read_from: a group on the same disk whose array of this name holds these very values.
+        """
         shuffle = "noshuffle" if name == "mask" else "bitshuffle"
         packing = {"cname": COMPRESSOR, "clevel": LEVEL, "shuffle": shuffle}
         packing |= {"typesize": values.itemsize, "blocksize": 0}
@@ -50,13 +60,26 @@ class GroupWriter:
             "index_location": "end",
         }
         codec = {"name": "sharding_indexed", "configuration": sharding}
+        target = self.declare(name, values, dimensions, about, codec)
+        if read_from and self.took_over(read_from, name, target):
+            return
         compressor, offsets_and_lengths = Blosc(COMPRESSOR, LEVEL, SHUFFLES[shuffle]), []
-        with self.declare(name, values, dimensions, about, codec).open("wb") as shard:
+        with target.open("wb") as shard:
             for chunk in values:
                 offset = shard.tell()
                 offsets_and_lengths.append((offset, shard.write(compressor.encode(as_stored(chunk)))))
             index = np.array(offsets_and_lengths, "<u8").tobytes()
             shard.write(index + google_crc32c.value(index).to_bytes(4, "little"))
+
+    def took_over(self, group: Path, name: str, target: Path) -> bool:
+        """Link to that group's shard, if it was packed as ours would be and the filesystem has hard links."""
+        try:
+            if (group / name / METADATA).read_bytes() != (self.path / name / METADATA).read_bytes():
+                return False
+            target.hardlink_to(group / target.relative_to(self.path))
+        except OSError:
+            return False
+        return True
 
     def declare(
         self, name: str, values: Array, dimensions: Sequence[str], about: dict[str, Any], codec: object

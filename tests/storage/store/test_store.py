@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import xarray as xr
 
 from cohort.kernels.values import Finding, Scan
 from cohort.storage.errors import UsageError
+from cohort.storage.store import zarr_writer
 from cohort.storage.store.folder import Store
 from cohort.storage.store.visit_zarr import StoredVisit, write_visit
 from cohort.storage.tables import manual_page
@@ -96,3 +98,23 @@ def test_guards_on_the_output_folder(tmp_path):
     (store.root / "cohort.json").write_text('{"format_version": 99}')
     with pytest.raises(UsageError, match="upgrade"):
         Store.open(store.root)
+
+
+@pytest.mark.parametrize("hindrance", [None, "packed otherwise", "no hard links"])
+def test_images_that_were_read_from_the_store_are_kept_and_not_written_again(
+    hindrance, tmp_path, monkeypatch
+):
+    def refuse(*_):
+        raise PermissionError("this filesystem has no hard links")
+
+    scan, old, new, shard = Scan(phantom_cine(), ()), tmp_path / "old", tmp_path / "new", "image/c/0/0/0/0"
+    with monkeypatch.context() as patch:
+        if hindrance == "packed otherwise":
+            patch.setattr(zarr_writer, "COMPRESSOR", "zstd")
+        write_visit(old, scan, None, {})
+    if hindrance == "no hard links":
+        monkeypatch.setattr(type(old), "hardlink_to", refuse)
+    write_visit(new, StoredVisit(old).scan(), None, {}, read_from=old)
+    assert (new / shard).samefile(old / shard) == (hindrance is None)
+    shutil.rmtree(old)
+    np.testing.assert_array_equal(StoredVisit(new).array("image"), scan.short_axis.pixels)
