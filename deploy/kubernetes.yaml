@@ -31,7 +31,8 @@ spec:
               envFrom: *credentials
               env:  # Dask's default hands freed memory back at once, and each visit then faults it in again.
                 - {name: MALLOC_TRIM_THRESHOLD_, value: "536870912"}
-                - {name: MALLOC_MMAP_THRESHOLD_, value: "33554432"}
+                - {name: MALLOC_MMAP_MAX_, value: "0"}
+                - {name: MALLOC_ARENA_MAX, value: "1"}
               resources:
                 requests: {cpu: "1", memory: 1536Mi}
                 limits: {memory: 4Gi}

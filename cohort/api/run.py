@@ -104,6 +104,8 @@ def run(
     """
     compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s, worker_wait_s)
     settings = Settings.of(models, device, precision, impute, masks, mask_labels, ed, last_run(out))
+    if inputs and compute.is_local and not (location(out) / MARKER).exists():
+        start_fork_server(FOR_MEASURING)  # A first run has visits to measure, so torch may as well load now.
     if covariates:
         from cohort.storage.covariates.people import read_covariates
 

@@ -17,6 +17,10 @@ PRIVATE_CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.scheduler.allowed-failures": 1,
+    # These feed only Dask's dashboard, and at their usual rates they take a twentieth of two cores.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.scheduler.active-memory-manager.start": False,
 }
 NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 QUIET_S = 5.0  # A worker that is only restarting is back sooner than this.

@@ -15,9 +15,11 @@ FOR_INGEST = ("distributed", "cohort.execution.visit_storage", "cohort.storage.d
 FOR_MEASURING = (*FOR_INGEST, "cohort.execution.measure_visit")
 # Libraries read these as a process starts. The user's own values win.
 WORKER_VARIABLES = {
-    # Dask's default hands freed memory back at once, and each visit then faults it all in again.
+    # By default freed memory is handed back at once, and each visit then faults it all in again.
+    # Only the main heap is ever kept, so all threads use that one, for arrays of any size.
     "MALLOC_TRIM_THRESHOLD_": str(2**29),
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_ARENA_MAX": "1",
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
