@@ -127,11 +127,12 @@ class Dashboard:
                 return desk.undo_last(name)
             case {"kind": "correct", "seen": seen, "change": change}:
                 return desk.correct(Seen(**seen), change)
-            case {"kind": "mask", "seen": seen, "file_name": file_name}:
+            case {"kind": "mask", "seen": seen, "file_names": file_names}:
                 with tempfile.TemporaryDirectory(prefix="cohort-") as folder:
-                    path = Path(folder, Path(file_name).name)
-                    path.write_bytes(buffers[0])
-                    return desk.correct(Seen(**seen), {"mask": path})
+                    paths = [Path(folder, Path(file_name).name) for file_name in file_names]
+                    for path, content in zip(paths, buffers, strict=True):
+                        path.write_bytes(content)
+                    return desk.correct(Seen(**seen), {"mask": paths})
             case {"kind": "measure", "measure": measure}:
                 self.bulls_eyes.measure = measure
             case {"kind": "ranges"}:

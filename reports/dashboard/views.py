@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cohort.kernels.values import Array, Cine
+from cohort.kernels.values import Array, Cine, Label
 from cohort.storage.errors import UsageError
 from cohort.storage.store.contents import Contents
 from cohort.storage.store.records import Record
@@ -152,14 +152,21 @@ def short_axis_views(record: Record, visit: StoredVisit, is_whole: bool) -> list
             if index not in counted:
                 view = replace(view, title=f"{view.title} · left out", is_replaced=True)
         views.append(view)
-    return views if (base_first := record.indices.get("base_first")) is None else from_base(views, base_first)
+    if (base_first := record.indices.get("base_first")) is None:
+        return views
+    return with_ends_named(views if base_first else views[::-1], record.indices["ed_frame"])
 
 
-def from_base(views: list[View], base_first: bool) -> list[View]:
-    ordered = list(views if base_first else reversed(views))
-    for place, end in ((0, "Base"), (-1, "Apex")):
-        ordered[place] = replace(ordered[place], title=f"{ordered[place].title} · {end}")
-    return ordered
+def with_ends_named(views: list[View], ed_frame: int) -> list[View]:
+    """Base and apex are the first and last slices of the LV at ED, which is what a correction means by them."""
+    with_lv = [
+        place for place, view in enumerate(views) if not view.is_replaced and Label.LV in view.masks[ed_frame]
+    ]
+    ends = {with_lv[-1]: "Apex", with_lv[0]: "Base"} if with_lv else {}
+    return [
+        replace(view, title=f"{view.title} · {ends[place]}") if place in ends else view
+        for place, view in enumerate(views)
+    ]
 
 
 def long_axis_view(cine: Cine, title: str, masks: Array | None, is_whole: bool) -> View:

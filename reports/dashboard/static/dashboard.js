@@ -190,8 +190,9 @@ class Page {
     event.stopPropagation();
     const { player } = this;
     const isForAControl = event.target !== this.root && [" ", "Enter"].includes(event.key);
-    const isTyping = event.target.matches(".search, select, [type=range]");
-    if (event.ctrlKey || event.metaKey || event.altKey || isForAControl || isTyping) return;
+    const isSliding = event.target.matches("[type=range]") && event.key.startsWith("Arrow");
+    const isTyping = event.target.matches(".search, select");
+    if (event.ctrlKey || event.metaKey || event.altKey || isForAControl || isSliding || isTyping) return;
     const moves = {
       ArrowLeft: () => player.goTo(player.frame - 1),
       ArrowRight: () => player.goTo(player.frame + 1),
@@ -262,18 +263,20 @@ class Page {
     this.onPress(".choose-mask", () => {
       const [input, { seen }] = [this.find(".mask-file"), this.screen];
       input.value = "";
-      input.onchange = () => input.files.length && this.sendMask(seen, input.files[0]);
+      input.onchange = () => input.files.length && this.sendMask(seen, [...input.files]);
       input.click();
     });
   }
 
-  async sendMask(seen, file) {
-    if (file.size > LARGEST_MASK_MB * 1e6) {
-      const text = `${file.name} is over ${LARGEST_MASK_MB} MB: save it as .nii.gz, or use \`cohort correct --mask\``;
+  // One file, or one each for ED and ES.
+  async sendMask(seen, files) {
+    if (files.reduce((bytes, file) => bytes + file.size, 0) > LARGEST_MASK_MB * 1e6) {
+      const text = `The mask is over ${LARGEST_MASK_MB} MB: save it as .nii.gz, or use \`cohort correct --mask\``;
       this.ownMessage = { text, is_error: true };
       this.refreshMessages();
     } else {
-      this.ask({ kind: "mask", seen, file_name: file.name }, [await file.arrayBuffer()]);
+      const contents = await Promise.all(files.map((file) => file.arrayBuffer()));
+      this.ask({ kind: "mask", seen, file_names: files.map((file) => file.name) }, contents);
     }
   }
 

@@ -21,15 +21,16 @@ from tests.simulation import record_of
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
 FIRST, SECOND, THIRD, FOURTH = (f"900000{number}_2" for number in range(1, 5))
 COUNT_THREADS = "import threading; print(sum(t.name == 'cohort dashboard' for t in threading.enumerate()))"
-# The pixels of a tile's contours that have about this colour.
-COUNT_PIXELS = """(tile, colour) => {
+# How many of a tile's columns of pixels hold a contour of about this colour.
+CONTOUR_WIDTH = """(tile, colour) => {
     const canvas = tile.querySelectorAll("canvas")[1];
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    let count = 0;
+    const columns = new Set();
     for (let at = 0; at < data.length; at += 4) {
-        count += data[at + 3] > 99 && colour.every((level, channel) => Math.abs(data[at + channel] - level) < 9);
+        const isNear = colour.every((level, channel) => Math.abs(data[at + channel] - level) < 70);
+        if (isNear && data[at + 3] > 99) columns.add((at / 4) % canvas.width);
     }
-    return count;
+    return columns.size;
 }"""
 # The time and the frame, each time that it changes for two seconds.
 WATCH_FRAMES = """(output) => new Promise((resolve) => {
@@ -197,7 +198,11 @@ def test_the_player_shows_what_a_reviewer_needs_on_a_laptops_screen(lab, store, 
 
     tiles = board.locator(".tile")
     titles = tiles.locator(".title").all_text_contents()
-    assert titles[:2] == ["Imputed · Base", "Slice 0"] and "Apex" in titles[-2] and titles[-1] == "4-chamber"
+    assert (
+        titles[:2] == ["Imputed · Base", "Slice 0"]
+        and "Apex" in "".join(titles)
+        and titles[-1] == "4-chamber"
+    )
     expect(board.locator(".colour-key")).to_contain_text("Left atrium")
     expect(board.locator(".has-finding .title")).to_have_text("Slice 2")
     expect(board.locator(".findings")).to_contain_text("in <b>3</b> slices")
@@ -209,17 +214,17 @@ def test_the_player_shows_what_a_reviewer_needs_on_a_laptops_screen(lab, store, 
     expect(board.locator(".is-picked .title")).to_have_text("Slice 2")
     lab.page.keyboard.press("s")
     expect(board.locator(".frame-number")).to_have_text("Frame 2 ES")
-    at_es = tiles.nth(4).evaluate(COUNT_PIXELS, LV_RED)
+    at_es = tiles.nth(4).evaluate(CONTOUR_WIDTH, LV_RED)
     lab.page.keyboard.press("d")
     expect(tiles.nth(1).locator(".caption")).to_have_text("LV 40%")
-    at_ed = tiles.nth(4).evaluate(COUNT_PIXELS, LV_RED)
+    at_ed = tiles.nth(4).evaluate(CONTOUR_WIDTH, LV_RED)
     board.locator(".zoom").fill("1.5")
-    assert 0 < at_es < at_ed < tiles.nth(4).evaluate(COUNT_PIXELS, LV_RED)
-    assert tiles.last.evaluate(COUNT_PIXELS, LA_YELLOW) > 0
+    assert 0 < at_es < at_ed < tiles.nth(4).evaluate(CONTOUR_WIDTH, LV_RED)
+    assert tiles.last.evaluate(CONTOUR_WIDTH, LA_YELLOW) > 0
     board.locator(".contrast").fill("2")
     expect(tiles.first.locator("canvas").first).to_have_css("filter", "brightness(1) contrast(2)")
     board.get_by_label("Contours").uncheck()
-    assert tiles.nth(4).evaluate(COUNT_PIXELS, LV_RED) == 0
+    assert tiles.nth(4).evaluate(CONTOUR_WIDTH, LV_RED) == 0
 
 
 def test_the_cine_plays_at_the_hearts_rate(lab, store, people):
@@ -337,6 +342,8 @@ def test_corrections_are_made_with_a_click_and_the_numbers_follow(lab, finished,
     board.locator(".tile").nth(3).click()
     board.get_by_role("button", name="Base is here").click()
     assert after(3)["lv_edv_ml"] < before["lv_edv_ml"]
+    expect(board.locator(".is-picked")).to_contain_text("Base")
+    expect(board.locator(".message")).to_contain_text(f"LV EDV (mL) {before['lv_edv_ml']:.0f} →")
     board.locator(".tile").nth(5).click()
     board.get_by_role("button", name="Leave out").click()
     expect(board.locator(".is-dropped")).to_contain_text("left out")

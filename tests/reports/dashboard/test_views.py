@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageColor
 
 from cohort.cli.main import main
-from cohort.kernels.values import Derived, Scan
+from cohort.kernels.values import Derived, Label, Scan
 from cohort.reports.dashboard.contact_sheet import TILE_PX, contact_sheet, tile
 from cohort.reports.dashboard.film import load_film, tile_of
 from cohort.reports.dashboard.views import (
@@ -57,7 +57,10 @@ def test_a_stack_stored_apex_first_is_shown_base_first_with_its_own_numbers(stor
     views = views_of(record, StoredVisit(store.zarr_path(record.name)))[:-1]
     last = len(views) - 2
     assert [view.slice for view in views] == [*range(last, -1, -1), None]
-    assert (views[0].title, views[-1].title) == (f"Slice {last} · Base", "Imputed · Apex")
+    with_lv = [view for view in views if Label.LV in view.masks[record.indices["ed_frame"]]]
+    assert with_lv[0].slice < last
+    named = [view.title for view in views if "·" in view.title]
+    assert named == [f"Slice {with_lv[0].slice} · Base", "Imputed · Apex"]
 
 
 def test_a_contact_sheet_has_contours_and_marks_and_the_frame_that_a_finding_names(store):
