@@ -59,6 +59,7 @@ def add_visit(store, row, frames=6, shape=(96, 96), **changes):
     regional = simulate_regional(row.to_frame().T).drop(columns=["subject_id", "visit"]).to_dict("list")
     indices = record.indices | {"ed_frame": 0, "es_frame": frames // 3, "base_first": True}
     indices["lv_edv_acquired_ml"] = indices["lv_edv_ml"] - 20
+    indices |= {"la_min_ml": 31.0, "ra_max_ml": 105.0, "ra_min_ml": 52.0, "ra_ef_pct": 50.5, "tapse_mm": 21.0}
     with store.publishing(record.name) as path:
         write_visit(path, scan, derived, {})
     record = replace(record, stored=True, indices=indices, rows={"curves": curves, "regional": regional})

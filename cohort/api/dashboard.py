@@ -2,15 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from cohort.api.correct import correct
-from cohort.api.stored_ranges import refresh
 from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike
 from cohort.storage.store.corrections import login_name
 from cohort.storage.store.folder import Store
 from cohort.storage.store.records import Record
 
-if TYPE_CHECKING:  # Imported where used: widgets and figures are slow to load.
+if TYPE_CHECKING:  # Imported where used: widgets, statistics and the pipeline are slow to load.
     from cohort.reports.dashboard.board import Dashboard
 
 
@@ -27,6 +25,8 @@ def dashboard(out: PathLike, *, reviewer: str | None = None) -> "Dashboard":
     store, who = Store.open(out), reviewer or login_name()
 
     def update_ranges() -> str:
+        from cohort.api.stored_ranges import refresh
+
         with store.locked():
             if not store.table_path("indices").exists():
                 raise UsageError("there are no tables until a run has finished")
@@ -36,6 +36,8 @@ def dashboard(out: PathLike, *, reviewer: str | None = None) -> "Dashboard":
             return ". ".join([outcome, *refresh(store)])
 
     def correct_visit(record: Record, change: dict[str, Any]) -> list[str]:
+        from cohort.api.correct import correct
+
         return list(correct(store.root, record.subject_id, record.visit, reviewer=who, **change).messages)
 
     return Dashboard(store, who, update_ranges, correct_visit)

@@ -4,10 +4,6 @@ from collections import deque
 from threading import Lock
 from typing import Any
 
-from matplotlib.cm import ScalarMappable
-from matplotlib.figure import Figure
-
-from cohort.reports.pages.plots import as_bytes, draw_bulls_eye, fixed_scale
 from cohort.storage.store.records import Record
 from cohort.storage.tables.columns import REGIONAL_MEASURES
 
@@ -19,6 +15,12 @@ ONE_FIGURE_AT_A_TIME = Lock()  # Matplotlib's settings are shared between thread
 
 def own_bulls_eye(regional: dict[str, list[Any]], measure: str) -> bytes:
     """Segments that don't rest on acquired slices are hatched."""
+    # Matplotlib is slow to load, and the first cine needn't wait for it.
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.figure import Figure
+
+    from cohort.reports.pages.plots import as_bytes, draw_bulls_eye, fixed_scale
+
     segments, scale = regional["segment"], fixed_scale(measure)
     values = {
         segment: value

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from cohort.kernels.values import Array
-from cohort.reports.dashboard.measurements import LONG_AXIS, VENTRICULAR, measurements, status_in_words
+from cohort.reports.dashboard.measurements import long_axis_values, measurements, status_in_words
 from cohort.reports.dashboard.views import (
     FINDING_COLOUR,
     IMPUTED_COLOUR,
@@ -126,10 +126,11 @@ def chosen_frames(record: Record, frames: int) -> list[tuple[str, int]]:
 
 def numbers_in_words(record: Record) -> str:
     parts = []
-    for each in measurements(record, (*VENTRICULAR, *LONG_AXIS)):
+    for each in measurements(record):
         acquired = f" (acquired {each.acquired})" if each.acquired not in ("", each.value) else ""
-        parts.append(f"{each.name} {each.value}{acquired}".replace(" ", "\N{NO-BREAK SPACE}"))
-    return " · ".join(parts)
+        parts.append(f"{each.name} {each.value}{acquired}")
+    parts += [f"{name} {value}" for name, value in long_axis_values(record).items()]
+    return " · ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
 
 
 def scan_blocks(store: Contents, record: Record) -> list[Image.Image]:

@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass
 
-from cohort.reports.labels import label, number
+from cohort.reports.labels import UNITS, label, number
 from cohort.storage.store.records import Record
 from cohort.storage.tables.schema import renamed
 
 VENTRICULAR = ("lv_edv_ml", "lv_esv_ml", "lv_ef_pct", "lv_mass_g", "rv_edv_ml", "rv_esv_ml", "rv_ef_pct")
-LONG_AXIS = (
-    *("la_max_ml", "la_min_ml", "la_ef_pct", "ra_max_ml", "ra_min_ml", "ra_ef_pct"),
-    *("mapse_mm", "tapse_mm"),
-)
+# With names that fit three to a line.
+LONG_AXIS = {
+    "la_max_ml": "LA max",
+    "la_min_ml": "LA min",
+    "la_ef_pct": "LA EF",
+    "ra_max_ml": "RA max",
+    "ra_min_ml": "RA min",
+    "ra_ef_pct": "RA EF",
+    "mapse_mm": "MAPSE",
+    "tapse_mm": "TAPSE",
+}
 WHOLE_NUMBERS = 10  # A spread for which `number` gives no decimals.
 
 
@@ -24,15 +31,15 @@ class Measurement:
     interval: str
 
 
-def measurements(record: Record, columns: tuple[str, ...]) -> list[Measurement]:
-    """Those that the visit has."""
+def measurements(record: Record) -> list[Measurement]:
+    """Those of the ventricles that the visit has."""
 
     def text(column: str) -> str:
         value = record.indices.get(column)
         return "" if value is None else number(value, WHOLE_NUMBERS)
 
     found = []
-    for column in columns:
+    for column in VENTRICULAR:
         lower, upper = text(renamed(column, "lower")), text(renamed(column, "upper"))
         interval = f"{lower}–{upper}" if lower and upper else ""
         if value := text(column):
@@ -40,11 +47,20 @@ def measurements(record: Record, columns: tuple[str, ...]) -> list[Measurement]:
     return found
 
 
+def long_axis_values(record: Record) -> dict[str, str]:
+    """Those that the visit has, each with its unit."""
+    return {
+        name: f"{number(value, WHOLE_NUMBERS)} {UNITS[column]}".replace(" %", "%")
+        for column, name in LONG_AXIS.items()
+        if (value := record.indices.get(column)) is not None
+    }
+
+
 def changes_in_words(before: Record, after: Record) -> str:
-    earlier = {each.name: each.value for each in measurements(before, VENTRICULAR)}
+    earlier = {each.name: each.value for each in measurements(before)}
     changes = [
         f"{each.name} {earlier.get(each.name, 'none')} → {each.value}"
-        for each in measurements(after, VENTRICULAR)
+        for each in measurements(after)
         if each.value != earlier.get(each.name)
     ]
     return ", ".join(changes) or "The volumes and the mass are as before"

@@ -8,13 +8,7 @@ from typing import Any
 
 from cohort.kernels.values import Finding
 from cohort.reports.dashboard.film import Film, load_film
-from cohort.reports.dashboard.measurements import (
-    LONG_AXIS,
-    VENTRICULAR,
-    Measurement,
-    measurements,
-    status_in_words,
-)
+from cohort.reports.dashboard.measurements import Measurement, long_axis_values, measurements, status_in_words
 from cohort.reports.dashboard.views import NO_SCANS, DamagedScanError
 from cohort.storage.errors import UsageError
 from cohort.storage.store.corrections import read_history
@@ -55,7 +49,7 @@ class Screen:
     findings: list[Finding]
     notes: str
     ventricles: list[Measurement]
-    long_axis: list[Measurement]
+    long_axis: dict[str, str]
     ed_frame: int | None
     es_frame: int | None
     volumes_ml: dict[str, list[float]]
@@ -120,8 +114,8 @@ def screen_of(store: Store, pictures: Pictures, review: Review) -> Screen:
         status=status_in_words(record) + decision_in_words(record, review),
         findings=record.findings,
         notes=record.indices.get("notes") or "",
-        ventricles=measurements(record, VENTRICULAR),
-        long_axis=measurements(record, LONG_AXIS),
+        ventricles=measurements(record),
+        long_axis=long_axis_values(record),
         ed_frame=record.indices.get("ed_frame"),
         es_frame=record.indices.get("es_frame"),
         volumes_ml=volume_curves(record.rows.get("curves", {})),

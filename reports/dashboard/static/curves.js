@@ -2,8 +2,9 @@
 
 import { clamp, svgElement } from "./elements.js";
 
-const CHART = { width: 276, height: 104, left: 30, right: 254, top: 14, bottom: 98 };
+const CHART = { width: 276, height: 92, left: 30, right: 254, top: 14, bottom: 86 };
 const AXIS_STEP_ML = 50;
+const LABEL_HEIGHT = 10;
 
 export class Curves {
   constructor(svg, structures, goTo) {
@@ -46,10 +47,12 @@ export class Curves {
       if (frame === null) continue;
       this.svg.append(this.upright(frame, "phase"), text(this.across(frame), CHART.top - 4, "middle", name));
     }
-    for (const [name, volumes] of curves) {
+    let labelY = -Infinity; // The upper curve is named first, and the other's name keeps clear of it.
+    for (const [name, volumes] of curves.toSorted(([, one], [, other]) => other.at(-1) - one.at(-1))) {
+      labelY = Math.max(down(volumes.at(-1)) + 3, labelY + LABEL_HEIGHT);
       const points = volumes.map((ml, frame) => `${this.across(frame)},${down(ml)}`).join(" ");
       this.svg.append(svgElement("polyline", { points, stroke: this.colours[name] }));
-      this.svg.append(text(CHART.right + 4, down(volumes.at(-1)) + 3, "start", name));
+      this.svg.append(text(CHART.right + 4, labelY, "start", name));
     }
     this.cursor = this.upright(0, "cursor");
     this.svg.append(this.cursor);

@@ -102,14 +102,14 @@ function measurementRow({ name, value, acquired, interval }) {
 }
 
 export function showFacts(find, screen, onFinding) {
-  const { status = "", findings = [], ventricles = [], long_axis: longAxis = [], notes = "", history = [] } = screen ?? {};
+  const { status = "", findings = [], ventricles = [], long_axis: longAxis = {}, notes = "", history = [] } = screen ?? {};
   find(".name").textContent = screen?.seen.name ?? "";
   find(".status").textContent = status;
   find(".findings").replaceChildren(...findings.map((finding) => findingItem(finding, onFinding)));
   find(".problem").textContent = screen ? screen.problem : "No visit is open. Choose one from the list, or press Next.";
   find(".ventricles").hidden = !ventricles.length;
   find(".ventricles tbody").replaceChildren(...ventricles.map(measurementRow));
-  find(".long-axis").replaceChildren(...longAxis.map(({ name, value }) => element("span", {}, `${name} `, element("b", {}, value))));
+  find(".long-axis").replaceChildren(...Object.entries(longAxis).map(([name, value]) => element("span", {}, `${name} `, element("b", {}, value))));
   find(".notes").textContent = notes;
   find(".own-history").replaceChildren(...history.map((event) => eventItem(event, false)));
 }

@@ -111,7 +111,7 @@ export class Player {
     const key = [...drawn, { name: "Imputed", colour: colours.imputed }, { name: "Finding", colour: colours.finding }];
     find(".colour-key").replaceChildren(
       ...key.map(({ name, colour }) => element("span", {}, element("i", { style: `background: ${colour}` }), name)),
-      tiles.some((tile) => tile.packed.captions.some(Boolean)) ? "%: how much of a slice counts" : "",
+      tiles.some((tile) => tile.packed.captions.some(Boolean)) ? "%: share counted" : "",
     );
   }
 

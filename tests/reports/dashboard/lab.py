@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 240_000  # Only a failure, or a very busy machine, waits this long.
+PATIENCE_MS = 120_000  # Only a failure, or a very busy machine, waits this long.
 LAPTOP = {"width": 1366, "height": 768}
 EXAMPLES = Path(__file__).parents[3] / "examples"
 OPTIONS = [

@@ -194,6 +194,7 @@ def test_the_player_shows_what_a_reviewer_needs_on_a_laptops_screen(lab, store, 
     assert box["height"] <= notebook["height"] and box["x"] + box["width"] <= LAPTOP["width"]
     overflows = "(part) => part.scrollWidth > part.clientWidth || part.scrollHeight > part.clientHeight"
     assert not board.evaluate(overflows) and not board.locator("main").evaluate(overflows)
+    expect(board.locator(".long-axis span")).to_have_count(8)
     expect(board.get_by_alt_text("Bull's-eye")).to_be_in_viewport(ratio=1)
 
     tiles = board.locator(".tile")
