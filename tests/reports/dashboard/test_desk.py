@@ -2,14 +2,17 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 import cohort
 from cohort.reports.dashboard import worklist
 from cohort.storage.store.folder import Store
-from cohort.storage.store.reviews import read_reviews
+from cohort.storage.store.reviews import read_reviews, review_of
 from tests.reviewing import reviewed
+
+FORMAT_1 = Path(__file__).parents[2] / "fixtures/format_1"
 
 
 @pytest.fixture
@@ -108,3 +111,17 @@ def test_a_visit_with_a_lost_file_cannot_be_decided(store, board, lost):
     assert "damaged or missing" in board.desk.screen.problem
     with pytest.raises(cohort.UsageError, match="no contours"):
         board.desk.decide(board.desk.screen.seen, "accepted")
+
+
+def test_a_folder_of_release_0_1_0_can_be_reviewed_and_keeps_its_decisions(tmp_path):
+    store = Store.open(shutil.copytree(FORMAT_1, tmp_path / "out", copy_function=shutil.copyfile))
+    earlier = {review.name: review.history for review in read_reviews(store)}
+    board = cohort.dashboard(store.root)
+    board.rest()
+    board.desk.find(worklist.DECIDED, "")
+    name = board.desk.name
+    assert set(board.worklist.names) == set(earlier) and board.desk.screen.film.tiles
+    board.desk.decide(board.desk.screen.seen, "rejected")
+    history = review_of(store, store.read_record(name)).history
+    assert history[:-1] == earlier[name] and history[-1].action == "rejected"
+    board.close()
