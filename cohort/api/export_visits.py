@@ -15,11 +15,14 @@ from cohort.storage.errors import UsageError
 from cohort.storage.export.nifti_files import Files, image_files, label_files, mask_files
 from cohort.storage.export.visit_folders import Kind, VisitFolder
 from cohort.storage.export.vtk import series_files
+from cohort.storage.files import names_in
+from cohort.storage.identity import identity_of
 from cohort.storage.own_files import MOST_NAMED, NotOursError, OwnFiles
 from cohort.storage.store.corrections import Amendments, read_history, read_mask
 from cohort.storage.store.folder import Store
 from cohort.storage.store.records import Record
 from cohort.storage.store.visit_zarr import StoredVisit
+from cohort.storage.store.withdrawals import is_withdrawn
 
 MOST_THREADS = 8
 Result = TypeVar("Result")
@@ -183,7 +186,24 @@ class VisitExport:
             raise NotOursError(in_the_way)
         return names, exported
 
+    def remove_withdrawn(self) -> None:
+        """Delete what earlier exports wrote here of people who have since withdrawn."""
+        withdrawn = self.store.withdrawn()
+        for folder in set(self.folders.values()) if withdrawn else ():
+            for name in names_in(folder, ""):
+                if is_withdrawn(*identity_of(name), withdrawn):
+                    own = OwnFiles(folder / name)
+                    own.write({}, stale=filter(own.is_ours, own.listed()))
+        if sheets := self.pictures:
+            gone = [
+                name
+                for name in sheets.listed()
+                if name.endswith(".png") and is_withdrawn(*identity_of(name.removesuffix(".png")), withdrawn)
+            ]
+            sheets.write({}, stale=filter(sheets.is_ours, gone))
+
     def write_all(self, names: Sequence[str], progress: bool) -> None:
+        self.remove_withdrawn()
         for _ in tqdm(
             side_by_side(self.write, names),
             total=len(names),

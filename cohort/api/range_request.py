@@ -12,6 +12,7 @@ from cohort.storage.covariates.saved import save_covariates
 from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike, location
 from cohort.storage.store.folder import Store
+from cohort.storage.tables.amend import check_tables
 from cohort.storage.tables.index_tables import read_measured
 
 
@@ -70,6 +71,7 @@ class Request:
 
     def save(self, store: Store) -> Ranges:
         """The ranges of the locked store, which keeps them with their covariates and options."""
+        check_tables(store)
         found, covariates = self.of_store(store)
         if covariates and (self.covariates or covariates.wide_file):
             save_covariates(store, covariates)

@@ -36,7 +36,7 @@ def test_a_users_file_stops_long_work_before_it_starts(command, name, tmp_path, 
 
 @pytest.mark.parametrize(
     "command",
-    ["run -o out", "correct out 9000000 --base 3", "withdraw out gone.txt"],
+    ["run -o out", "ranges out", "report out", "correct out 9000000 --base 3", "withdraw out gone.txt"],
 )
 def test_a_table_that_the_user_saved_over_ours_is_kept(command, out, monkeypatch, capsys):
     monkeypatch.chdir(out.parent)

@@ -62,6 +62,17 @@ def test_our_files_are_replaced_or_removed_and_an_edited_one_is_not(out, tmp_pat
         cohort.export(out, masks=masks)
 
 
+def test_exporting_again_removes_our_files_of_those_who_withdrew(out, tmp_path):
+    files = tmp_path / "files"
+    cohort.export(out, masks=files, images=files, pictures=files)
+    (files / "9000001_2/seg_sa.nii.gz").write_bytes(b"edited")
+    (tmp_path / "gone.txt").write_text("9000001\n")
+    cohort.withdraw(out, tmp_path / "gone.txt")
+    cohort.export(out, masks=files, pictures=files)
+    assert [path.name for path in files.glob("9000001_2/[!.]*")] == ["seg_sa.nii.gz"]
+    assert sorted(path.stem for path in files.glob("*.png")) == ["9000000_2", "9000002_2"]
+
+
 def test_an_equal_export_of_release_0_1_0_is_left_in_place(finished, tmp_path):
     (path := tmp_path / "9000000_2/seg_sa.nii.gz").parent.mkdir()
     nifti.write_nifti(path, StoredVisit(finished[1] / "visits/9000000_2.zarr").cine("mask"))
