@@ -6,6 +6,7 @@ from .api.dashboard import dashboard as dashboard
 from .api.demo import demo as demo
 from .api.dry_run import dry_run as dry_run
 from .api.evaluate import evaluate as evaluate
+from .api.example import example as example
 from .api.export import export as export
 from .api.ranges import ranges as ranges
 from .api.report import report as report

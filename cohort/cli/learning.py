@@ -32,26 +32,37 @@ def evaluate(out: Path | None, impute: bool | None, **options: Any) -> int:
 
 def add_commands(add: AddCommand) -> None:
     command = add(train, "train a model on labelled scans; call it again to resume")
-    command.add_argument("model", choices=MODELS)
+    command.add_argument("model", choices=MODELS, help="which model")
     command.add_argument(
         "data", type=Path, metavar="DATA", help="labelled scans, or a file from `cohort pack`"
     )
     command.add_argument("-o", "--out", type=Path, required=True, metavar="DIR", help="where the weights go")
-    command.add_argument("--steps", type=int, metavar="N", help="default: as many as the shipped model had")
+    command.add_argument(
+        "--steps",
+        type=int,
+        metavar="N",
+        help="steps for each network; default: as many as the shipped model had",
+    )
     command.add_argument(
         "--fine-tune", action="store_true", help="start from the shipped locator or segmenter"
     )
     add_device(command)
 
     command = add(pack, "crop labelled scans into one small file to train from on another machine")
-    command.add_argument("data", type=Path, metavar="DATA")
-    command.add_argument("-o", "--out", type=Path, required=True, metavar="FILE.npz")
+    command.add_argument("data", type=Path, metavar="DATA", help="labelled scans")
+    command.add_argument(
+        "-o", "--out", type=Path, required=True, metavar="FILE.npz", help="the file to write"
+    )
 
     command = add(evaluate, "run on labelled scans, and report overlap and errors of the indices")
-    command.add_argument("data", type=Path, metavar="DATA")
+    command.add_argument("data", type=Path, metavar="DATA", help="labelled scans")
     command.add_argument("-o", "--out", type=Path, metavar="FILE.parquet", help="write each subject's scores")
     command.add_argument("--include-seen", action="store_true", help="score training subjects too, marked")
     command.add_argument(
-        "--parts", nargs="+", choices=EVALUATION_PARTS, default=EVALUATION_PARTS, help="default: all"
+        "--parts",
+        nargs="+",
+        choices=EVALUATION_PARTS,
+        default=EVALUATION_PARTS,
+        help="what to score; default: all",
     )
     add_run_options(command)

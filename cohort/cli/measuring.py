@@ -29,6 +29,12 @@ def demo(out: Path) -> int:
     return 0
 
 
+def example(folder: Path) -> int:
+    cohort.example(folder)
+    print(f"Wrote {folder / 'scans'} and {folder / 'people.csv'}: synthetic hearts, not people")
+    return 0
+
+
 def run(dry_run: bool, **options: Any) -> int:
     if dry_run:
         decisive = (
@@ -72,7 +78,12 @@ def check_gpu(**options: Any) -> int:
 
 def add_commands(add: AddCommand) -> None:
     command = add(demo, "measure a few synthetic hearts whose volumes are known")
-    command.add_argument("-o", "--out", type=Path, default=Path("demo"), help="default: demo")
+    command.add_argument(
+        "-o", "--out", type=Path, default=Path("demo"), help="the output folder; default: demo"
+    )
+
+    command = add(example, "write the tutorial's study: synthetic scans and a covariate file")
+    command.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
 
     command = add(run, "measure every visit that OUT doesn't hold yet, and write the tables")
     add_inputs(command, "*")

@@ -11,12 +11,20 @@ AddCommand = Callable[[Callable[..., int], str], argparse.ArgumentParser]
 
 
 def add_device(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--device", choices=DEVICES, default="auto", help="default: CUDA if there is a GPU")
+    command.add_argument(
+        "--device",
+        choices=DEVICES,
+        default="auto",
+        help="where the networks run; default: auto, a GPU if there is one",
+    )
 
 
 def add_workers(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "--workers", type=int, metavar="N", help="default: as many as cores and memory allow"
+        "--workers",
+        type=int,
+        metavar="N",
+        help="visits measured side by side; default: as many as cores and memory allow",
     )
 
 
@@ -37,7 +45,7 @@ def add_cluster(command: argparse.ArgumentParser) -> None:
         type=float,
         default=VISIT_TIMEOUT_S,
         metavar="SECONDS",
-        help="default: %(default)g",
+        help="a visit that takes longer fails; default: %(default)g",
     )
     add(
         "--worker-wait",
@@ -52,6 +60,10 @@ def add_inputs(command: argparse.ArgumentParser, count: str = "+") -> None:
     command.add_argument(
         "inputs", nargs=count, metavar="INPUT", help="a folder, a zip, a NIfTI cine or a URL"
     )
+
+
+def add_out(command: argparse.ArgumentParser) -> None:
+    command.add_argument("out", metavar="OUT", help="the output folder of a run")
 
 
 def add_output(command: argparse.ArgumentParser) -> None:
@@ -73,11 +85,15 @@ def add_run_options(command: argparse.ArgumentParser) -> None:
         help="complete incomplete stacks, or only flag them; default: as in OUT's last run, or else complete",
     )
     add_device(command)
-    add("--precision", choices=PRECISIONS, help="default: as in OUT's last run, or else auto")
+    add(
+        "--precision",
+        choices=PRECISIONS,
+        help="the networks' arithmetic; default: as in OUT's last run, or else auto",
+    )
     add(
         "--ed",
         choices=ED_RULES,
-        help="ED is the frame of largest LV (at first the default), or the first frame",
+        help="end-diastole is the frame of largest LV, or the first; default: as in OUT's last run, or else largest",
     )
     add_cluster(command)
 

@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import cohort
 from cohort.cli.messages import tell
-from cohort.cli.options import AddCommand
+from cohort.cli.options import AddCommand, add_out
 
 if TYPE_CHECKING:
     from cohort.storage.store.records import Record
 
 SHOWN = ("lv_edv_ml", "lv_esv_ml", "lv_ef_pct", "lv_mass_g", "rv_edv_ml", "rv_esv_ml", "rv_ef_pct")
+
+
+def visits(count: int) -> str:
+    return "1 visit" if count == 1 else f"{count} visits"
 
 
 def status(out: str, traceback: str | None) -> int:
@@ -27,7 +31,7 @@ def status(out: str, traceback: str | None) -> int:
 
 
 def export(**options: Any) -> int:
-    print(f"Exported {cohort.export(**options)} visits")
+    print(f"Exported {visits(cohort.export(**options))}")
     return 0
 
 
@@ -57,13 +61,13 @@ def withdraw(out: str, ids_file: Path) -> int:
 
     removal = withdraw_listed(out, ids_file)
     tell(removal.messages)
-    print(f"Removed {removal.visits} visits")
+    print(f"Removed {visits(removal.visits)}")
     return 0
 
 
 def add_export(add: AddCommand) -> None:
-    option = add(export, "write masks, images, meshes, pictures or tables for other programs").add_argument
-    option("out", metavar="OUT")
+    add_out(command := add(export, "write masks, images, meshes, pictures or tables for other programs"))
+    option = command.add_argument
     option(
         "--subject",
         action="append",
@@ -81,11 +85,11 @@ def add_export(add: AddCommand) -> None:
 
 
 def add_correct(add: AddCommand) -> None:
-    option = add(
-        correct, "correct one visit and measure it again; without options, show its history"
-    ).add_argument
-    option("out", metavar="OUT")
-    option("subject_id", metavar="SUBJECT")
+    add_out(
+        command := add(correct, "correct one visit and measure it again; without options, show its history")
+    )
+    option = command.add_argument
+    option("subject_id", metavar="SUBJECT", help="the participant's ID")
     option("--visit", type=int, metavar="N", help="where the participant has more than one")
     option(
         "--mask",
@@ -105,8 +109,8 @@ def add_correct(add: AddCommand) -> None:
 
 
 def add_commands(add: AddCommand) -> None:
-    command = add(status, "count visits by status and reason")
-    command.add_argument("out", metavar="OUT")
+    command = add(status, "count visits by status and cause")
+    add_out(command)
     command.add_argument(
         "--traceback",
         nargs="?",
@@ -118,5 +122,5 @@ def add_commands(add: AddCommand) -> None:
     add_correct(add)
 
     command = add(withdraw, "remove participants from OUT, and keep them out of later runs")
-    command.add_argument("out", metavar="OUT")
+    add_out(command)
     command.add_argument("ids_file", type=Path, metavar="IDS_FILE", help="one ID a line")

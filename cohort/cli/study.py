@@ -48,7 +48,7 @@ def names(text: str) -> list[str]:
 
 def add_range_options(command: argparse.ArgumentParser, output: str) -> None:
     add = command.add_argument
-    add("source", metavar="OUT|TABLE")
+    add("source", metavar="OUT|TABLE", help="an output folder, or any table of indices")
     add_covariates(command)
     add("-o", "--output", type=Path, metavar="FILE", help=f"{output} to write, leaving OUT as it is")
     add("--by", type=names, action="extend", metavar="COLUMN", help="further strata, such as centre")
@@ -75,9 +75,19 @@ def add_commands(add: AddCommand) -> None:
 
     command = add(compare, "bias, limits of agreement and more, between two tables or two visits")
     command.add_argument("first", metavar="TABLE", help="the reference: a table or an OUT")
-    command.add_argument("second", metavar="TABLE", nargs="?", help="default: another visit from the first")
     command.add_argument(
-        "-o", "--output", type=Path, default=Path("comparison"), metavar="DIR", help="default: comparison"
+        "second",
+        metavar="TABLE",
+        nargs="?",
+        help="the table to compare; default: another visit from the first",
+    )
+    command.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("comparison"),
+        metavar="DIR",
+        help="a folder for the results; default: comparison",
     )
     command.add_argument(
         "--visits", type=numbers, metavar="A,B", help="pair visit A of the first with visit B of the second"
