@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint types benchmark docs
+.PHONY: demo test lint types benchmark docs site pictures
 
 demo: .venv/installed
 	$(BIN)/cohort demo -o demo
@@ -30,7 +30,14 @@ benchmark: .venv/installed
 	$(BIN)/python -m tests.benchmarks.commands
 
 docs: .venv/installed
-	$(BIN)/python -c 'from cohort.storage.tables.manual_page import reference; print(reference(), end="")' > docs/columns.md
+	$(BIN)/python -m docs.tools.reference
+
+# A link to a page, heading or picture that doesn't exist fails the build.
+site: .venv/installed
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
+
+pictures: .venv/installed
+	$(BIN)/python -m docs.tools.pictures
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,6 @@
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -13,7 +12,6 @@ from cohort.storage.errors import UsageError
 from cohort.storage.store import zarr_writer
 from cohort.storage.store.folder import Store
 from cohort.storage.store.visit_zarr import StoredVisit, write_visit
-from cohort.storage.tables import manual_page
 from tests.storage.dicom.oddities import edit
 from tests.storage.dicom.test_dicom import random_cine
 from tests.studies import measure_here, phantom_cine, phantom_slices, write_zip
@@ -60,12 +58,6 @@ def test_parquet_carries_units_and_provenance(finished):
     assert schema.field("lv_mass_g").metadata[b"unit"] == b"g"
     provenance = json.loads(schema.metadata[b"cohort"])
     assert len(provenance["weights_sha256"]["segmenter"]) == 64 and provenance["version"]
-
-
-def test_the_column_reference_is_up_to_date():
-    assert (Path(__file__).parents[3] / "docs/columns.md").read_text() == manual_page.reference(), (
-        "run `make docs`"
-    )
 
 
 def test_a_failed_write_leaves_the_old_visit(tmp_path):

@@ -1,0 +1,1 @@
+"""What writes the manual's generated pages, and draws its pictures."""
