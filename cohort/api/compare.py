@@ -16,7 +16,7 @@ def compare(
     visits: int | Sequence[int] | None = None,
     acquired: bool = False,
 ) -> Comparison:
-    """Agreement between two tables of indices, or between two visits of the same people. See docs/study.md.
+    """Agreement between two tables of indices, or between two visits of the same people. See docs/compare.md.
 
     Args:
         first: The reference: an output folder, or any table of indices.

@@ -20,11 +20,11 @@ from cohort.storage.tables.index_tables import read_measured
 class Request:
     """An option that is None stays as it was saved, and an empty one is cleared."""
 
-    covariates: PathLike | None
-    by: str | Sequence[str] | None
-    where: str | None
-    age_bands: Sequence[int] | None
-    reset: bool
+    covariates: PathLike | None = None
+    by: str | Sequence[str] | None = None
+    where: str | None = None
+    age_bands: Sequence[int] | None = None
+    reset: bool = False
 
     @property
     def covariate_file(self) -> Path | None:

@@ -1,5 +1,6 @@
 """`cohort report`."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -53,6 +54,9 @@ def report(
             folder saved it, and an empty one is cleared.
 
     Returns:
-        The page's path.
+        The page's path. Notes on the data, such as values that were left out, come as warnings.
     """
-    return report_with_messages(out, output, Request(covariates, by, where, age_bands, reset))[0]
+    page, messages = report_with_messages(out, output, Request(covariates, by, where, age_bands, reset))
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+    return page

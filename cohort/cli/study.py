@@ -15,7 +15,7 @@ def ranges(source: str, output: Path | None, **options: Any) -> int:
         output = Path("reference_ranges.parquet")
     found = cohort.ranges(source, output=output, **options)
     tell(found.messages)
-    print(f"{found}\nWrote {output or location(source) / 'tables' / 'reference_ranges.parquet'}")
+    print(f"{found.summary()}\nWrote {output or location(source) / 'tables' / 'reference_ranges.parquet'}")
     return 0
 
 
@@ -32,7 +32,9 @@ def report(source: str, output: Path | None, **options: Any) -> int:
 def compare(output: Path, **options: Any) -> int:
     comparison = cohort.compare(output=output, **options)
     tell(comparison.messages)
-    print(f"{comparison}\nDifferences are the second minus the first. Wrote {output / 'comparison.html'}")
+    print(
+        f"{comparison.summary()}\nDifferences are the second minus the first. Wrote {output / 'comparison.html'}"
+    )
     if comparison.is_paired:
         print(f"The pairs that disagree most are in {output / 'disagreements.csv'}")
     return 0

@@ -27,6 +27,10 @@ XIA = (
     "Xia Y, et al. Learning to complete incomplete hearts for population analysis of cardiac MR images."
     " Medical Image Analysis, 2022."
 )
+FRAME_RULES = {
+    "largest": "End-diastole and end-systole were the frames of largest and smallest left ventricular (LV) volume.",
+    "first": "End-diastole was the first frame, and end-systole that of smallest left ventricular (LV) volume.",
+}
 STRAINS = {"lv_gcs_pct", "lv_grs_pct", "lv_gls_pct"}
 
 
@@ -62,11 +66,7 @@ def on_measuring(content: Shareable, measures: set[str]) -> list[str]:
         ]
         return sentences + ["Strain is not interchangeable between tools."] * bool(measures & STRAINS)
     settings = content.provenance.get("settings", {})
-    how = (
-        "segmented with another tool and measured"
-        if settings.get("given_mask_labels")
-        else "segmented automatically"
-    )
+    how = "measured" if content.is_all_corrected else "segmented automatically"
     scanners = f" ({listed(content.scanners)})" if content.scanners else ""
     sentences = [
         f"Cine cardiac magnetic resonance imaging (MRI) scans of {visits} visits{scanners} were {how} with cohort"
@@ -79,9 +79,9 @@ def on_measuring(content: Shareable, measures: set[str]) -> list[str]:
     if has_completed(content):
         sentences.append("Up to three missing slices at each end were imputed, after Xia et al. (2022).")
     if "lv_edv_ml" in measures:
+        sentences.append(FRAME_RULES[settings.get("ed", "largest")])
         sentences.append(
-            "End-diastole and end-systole were the frames of largest and smallest left ventricular (LV) volume."
-            " Papillary muscles counted as cavity, and LV mass was the myocardial volume at end-diastole times"
+            "Papillary muscles counted as cavity, and LV mass was the myocardial volume at end-diastole times"
             " 1.05 g/mL."
         )
     if measures & set(ATRIAL):
@@ -104,7 +104,9 @@ def on_measuring(content: Shareable, measures: set[str]) -> list[str]:
             " segments that a slice passed through."
         )
     if (corrected := content.corrected["visits"].iloc[0]) != 0:
-        sentences.append(f"A reviewer corrected {in_words(content, corrected)} visits.")
+        sentences.append(
+            f"In {in_words(content, corrected)} visits, the result was corrected by hand or measured from given masks."
+        )
     return sentences
 
 

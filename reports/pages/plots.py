@@ -81,14 +81,14 @@ def add_key(figure: Figure, colours: Mapping[str, str]) -> None:
     figure.legend(handles=handles, loc="upper left", ncols=len(handles), frameon=False, fontsize=FONT_PT)
 
 
-def draw_bars(axes: Axes, bars: pd.DataFrame, colour: str) -> None:
+def draw_bars(axes: Axes, bars: pd.DataFrame, colour: str, floor: float = 0) -> None:
     """One outline for the lot: a patch for each bar is ten times slower."""
     edges = np.column_stack([bars["left"], bars["left"] + bars["width"]]).ravel()
     heights = np.column_stack([bars["people"], np.zeros(len(bars))]).ravel()[:-1]
     bars_drawn = axes.fill_between(
-        edges, np.append(heights, 0), step="post", color=colour, alpha=0.55, linewidth=0
+        edges, floor + np.append(heights, 0), floor, step="post", color=colour, alpha=0.55, linewidth=0
     )
-    bars_drawn.sticky_edges.y.append(0)
+    bars_drawn.sticky_edges.y.append(floor)
 
 
 def draw_agreement_lines(axes: Axes, bias: float, lower: float, upper: float) -> None:

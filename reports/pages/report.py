@@ -23,7 +23,7 @@ CONVENTIONS = (
     "Expect some difference from the method alone. Attar et al. measured 20,000 UK Biobank participants, ill or"
     " well, from a 3D shape model that leaves papillary muscles and trabeculae out of the wall. Tools differ most in"
     " where they end the ventricles at the base and how they trace the right ventricle, and that moves volumes and"
-    " mass. Their limits are symmetric about the mean, while ours are on the scale that suits each measure."
+    " mass. Their limits are all on the normal scale, while ours are on the scale that suits each measure."
     " So don't judge values from one tool by the other's limits."
 )
 
@@ -86,9 +86,8 @@ def people_section(content: Shareable) -> Section:
             tables.counts_table(content, content.causes, ["Status", "Cause"], "causes", caption, key)
         )
     if (corrected := content.corrected["visits"].iloc[0]) != 0:
-        blocks.append(
-            Text(f"Of all the visits, {in_words(content, corrected)} were corrected by a reviewer.")
-        )
+        how = "corrected by a reviewer or measured from given masks"
+        blocks.append(Text(f"Of all the visits, {in_words(content, corrected)} were {how}."))
     return Section("flow", "People and exclusions", blocks)
 
 

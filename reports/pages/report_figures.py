@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -17,6 +18,7 @@ from cohort.reports.statistics.reference_limits import LEAST_TO_TRUST
 
 COLOURS = {"female": "#d1603d", "male": "#2b6ca3", "all": plots.NEUTRAL}
 END_COLOURS = {"both": plots.NEUTRAL, "Base": "#3d8f7d", "Apex": "#c99a2e"}
+SEGMENT_ROW_IN = 0.33
 TOO_FEW_FOR_CURVES = f"a curve needs {LEAST_TO_TRUST} people whose values vary"
 TOO_FEW_FOR_BARS = "a histogram needs three quarters of its people in bars of 5 or more"
 
@@ -93,19 +95,24 @@ def segment_distributions(content: Shareable, measure: str) -> Block:
     bars = content.segment_histograms[content.segment_histograms["measure"] == measure]
     if bars.empty:
         return Text(f"{SHORT[measure]} by segment: not drawn, as {TOO_FEW_FOR_BARS}.", "note")
-    figure, axes = plots.panels(bars["segment"].nunique(), 4, (1.84, 1.55))
-    span = bars["left"].min(), (bars["left"] + bars["width"]).max()
-    for index, (each, segment) in enumerate(zip(axes, bars["segment"].unique(), strict=True)):
-        draw_histograms(each, bars[bars["segment"] == segment])
-        each.set_xlim(span)
-        each.locator_params(nbins=3)
-        plots.name_panel(each, f"{segment} {SEGMENT_NAMES[segment]}", "mm", "" if index % 4 else "People (%)")
+    segments = sorted(bars["segment"].unique())
+    figure, (axes,) = plots.panels(1, size_in=(5.5, 1 + SEGMENT_ROW_IN * len(segments)))
+    figure.subplots_adjust(left=0.29)
+    shares = bars["people"] / bars.groupby(["segment", "sex"])["people"].transform("sum")
+    heights = 0.9 * shares / shares.groupby(bars["segment"]).transform("max")
+    for row, segment in enumerate(segments):
+        for sex, own in bars.assign(people=heights)[bars["segment"] == segment].groupby("sex"):
+            plots.draw_bars(axes, own, COLOURS[str(sex)], floor=-row)
+    axes.set_yticks(-np.arange(len(segments)), [f"{each} {SEGMENT_NAMES[each]}" for each in segments])
+    axes.locator_params("x", nbins=8)
+    axes.grid(linewidth=0.4)
+    axes.set_axisbelow(True)
+    plots.name_panel(axes, "", label(measure), "")
     add_sex_key(figure, bars)
     measured = content.regional["segment"][content.regional["measure"] == measure].unique()
     names: dict[object, str] = {segment: f"segment {segment}" for segment in sorted(measured)}
-    caption = (
-        f"{label(measure)} in each AHA segment that the slices show. Bars of under 5 people are left out."
-    )
+    caption = f"{label(measure)} in each AHA segment that the slices show, as histograms of equal height."
+    caption += " Bars of under 5 people are left out."
     return Picture(
         f"segments_{measure}", caption + omissions(content, bars, "segment", names, TOO_FEW_FOR_BARS), figure
     )

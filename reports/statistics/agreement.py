@@ -13,9 +13,11 @@ from cohort.storage.covariates.id_lists import some
 from cohort.storage.covariates.sheets import KEY
 from cohort.storage.errors import UsageError
 from cohort.storage.tables.index_tables import ACQUIRED, Measured, is_imputed, is_sound
+from cohort.storage.tables.long_axis_columns import LONG_AXIS_INDICES
 
 LEAST_PAIRS = 3
 WORST_A_MEASURE = 20
+OF_LONG_AXIS = ["lv_gls_pct", *(column.name for column in LONG_AXIS_INDICES)]
 SHOWN = [
     "n",
     "mean_first",
@@ -44,6 +46,9 @@ class Comparison:
     messages: list[str]
 
     def __repr__(self) -> str:
+        return "\n".join([*self.messages, self.summary()])
+
+    def summary(self) -> str:
         shown = self.table.set_index("measure").reindex(columns=SHOWN).dropna(axis=1, how="all")
         return shown.to_string(float_format="{:.3f}".format, index_names=False)
 
@@ -83,8 +88,9 @@ def sample_statistics(first: Values, second: Values) -> dict[str, float]:
 
 
 def acquired_values(visits: pd.DataFrame) -> pd.DataFrame:
-    """A measure without an `_acquired_` twin counts only where no slice was imputed."""
-    values = raw_values(visits).mask(is_imputed(visits), axis=0)
+    """A short-axis measure without an `_acquired_` twin counts only where no slice was imputed."""
+    values = raw_values(visits).copy()
+    values.loc[is_imputed(visits), ~values.columns.isin(OF_LONG_AXIS)] = np.nan
     twins = {name: twin for name, twin in ACQUIRED.items() if twin in visits}
     return values.assign(**{name: visits[twin].astype(float) for name, twin in twins.items()})
 

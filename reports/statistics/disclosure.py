@@ -10,16 +10,16 @@ from cohort.reports.statistics import accounts
 from cohort.reports.statistics.completion_effect import completion_effect
 from cohort.reports.statistics.counts import is_few, rounded
 from cohort.reports.statistics.description import describe, in_small_cells
+from cohort.reports.statistics.exclusions import is_corrected
 from cohort.reports.statistics.histograms import histograms_of
 from cohort.reports.statistics.published_ranges import ATTAR_MEASURES, beside_attar
 from cohort.reports.statistics.ranges import Ranges, limits_table
 from cohort.reports.statistics.reference_limits import LEAST_TO_SHOW
 from cohort.reports.statistics.selection import ALL, CELL, Options
 from cohort.reports.statistics.sites import scanner_kinds
+from cohort.storage.tables.columns import SYNTHETIC_SCANNER
 from cohort.storage.tables.index_tables import is_imputed
 
-# What `cohort demo` writes as its scanner's manufacturer, so that the mark travels with the tables.
-SYNTHETIC = "Synthetic phantom"
 # Each table that holds counts of people, and their column.
 COUNTS = {
     **dict.fromkeys(("flow", "causes", "coverage", "corrected"), "visits"),
@@ -59,6 +59,7 @@ class Shareable:
     provenance: dict[str, Any]
     is_by_visit: bool
     is_synthetic: bool
+    is_all_corrected: bool
     is_rounded: bool = False
 
     def digest(self) -> str:
@@ -129,7 +130,8 @@ def shareable(found: Ranges) -> Shareable:
         options=found.options,
         provenance=found.provenance,
         is_by_visit="visit" in selection.strata,
-        is_synthetic=bool(visits.filter(["scanner_manufacturer"]).isin([SYNTHETIC]).any(axis=None)),
+        is_all_corrected=bool(kept.sum() >= LEAST_TO_SHOW and is_corrected(visits)[kept].all()),
+        is_synthetic=bool(visits.filter(["scanner_manufacturer"]).isin([SYNTHETIC_SCANNER]).any(axis=None)),
     )
     if not hides_anything(content, found):
         return content

@@ -37,6 +37,8 @@ def changes(selection: Selection) -> pd.DataFrame:
     visits = selection.visits
     in_order = visits.loc[is_sound(visits) & visits["visit"].notna(), KEY].sort_values(KEY)
     is_repeat = in_order["subject_id"].duplicated().to_numpy()
+    if not is_repeat.any():
+        return pd.DataFrame()
     earlier, later = in_order.index[np.flatnonzero(is_repeat) - 1], in_order.index[is_repeat]
 
     def pairs_of(frame: pd.DataFrame, columns: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:

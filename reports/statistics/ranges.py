@@ -53,6 +53,9 @@ class Ranges:
         return self[RANGES.name]
 
     def __repr__(self) -> str:
+        return "\n".join([*self.messages, self.summary()])
+
+    def summary(self) -> str:
         flow = self["exclusions"].groupby("step", sort=False)["visits"].sum()
         lines = [f"{n:>7} {step}" for step, n in flow.items() if n or step == INCLUDED]
         shown = self.table["n"].count()
@@ -97,7 +100,7 @@ def imputation_effect(limits: pd.DataFrame, unimputed: pd.DataFrame, cells: pd.D
     Hidden where under five were imputed: the difference of two means would give their values away.
     """
     keys, parts = ["measure", *CELL], []
-    if limits.empty or unimputed.empty:
+    if limits.empty or len(unimputed) < LEAST_TO_SHOW:
         return limits.reindex(columns=[column.name for column in IMPUTATION_EFFECT.columns])
     everyone, possible = limits.set_index(keys), np.array(possible_values(unimputed), float)
     for cell, own in by_cell(unimputed, cells):

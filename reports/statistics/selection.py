@@ -13,8 +13,8 @@ from cohort.storage.covariates.body_size import with_body_size
 from cohort.storage.covariates.people import BASICS, Covariates, attach
 from cohort.storage.covariates.refusals import without_refusals
 from cohort.storage.errors import UsageError
-from cohort.storage.tables.index_tables import Measured, is_sound
-from cohort.storage.tables.range_columns import MASS_TO_VOLUME, MEASURES, RAW, SCALING, indexed
+from cohort.storage.tables.index_tables import Measured, is_sound, only_possible
+from cohort.storage.tables.range_columns import MASS_TO_VOLUME, RAW, SCALING, indexed
 
 CELL = ["stratum", "sex", "age_group"]
 ALL = "all"
@@ -84,8 +84,8 @@ def measure_values(visits: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
         derived[MASS_TO_VOLUME.name] = raw["lv_mass_g"] / raw["lv_edv_ml"]
     for divisor, size in (("bsa", people["bsa_m2"]), ("height", people["height_cm"] / 100)):
         derived |= {indexed(c, divisor).name: raw[c.name] / size for c in SCALING if c.name in raw}
-    possible = {name: each.where(each < MEASURES[name].possible[1]) for name, each in derived.items()}
-    return raw.assign(**possible).dropna(axis=1, how="all").rename_axis(columns="measure")
+    possible = only_possible(pd.DataFrame(derived, raw.index))
+    return pd.concat([raw, possible], axis=1).dropna(axis=1, how="all").rename_axis(columns="measure")
 
 
 def strata_columns(choices: pd.DataFrame, by: tuple[str, ...]) -> pd.DataFrame:

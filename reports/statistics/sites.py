@@ -7,6 +7,7 @@ from scipy import special
 from cohort.reports.labels import UNITS, listed
 from cohort.reports.statistics.scales import Values
 from cohort.reports.statistics.selection import Selection, is_later, raw_values
+from cohort.storage.covariates.headers import position_of
 from cohort.storage.tables.range_columns import SITE_EFFECTS
 
 LEAST_AT_A_SITE = 20  # With fewer, a skewed measure gives too many false alarms.
@@ -25,16 +26,26 @@ def scanner_kinds(visits: pd.DataFrame) -> pd.Series:
     return kinds.mask(kinds == "")
 
 
+def covariate_called(people: pd.DataFrame, *names: str) -> pd.Series:
+    """The first of these that the covariates have, as text; all null if they have none."""
+    position = position_of(names, list(people.columns))
+    values = pd.Series(None, people.index) if position is None else people.iloc[:, position]
+    return values.convert_dtypes().astype("string")
+
+
 def sites_of(visits: pd.DataFrame, people: pd.DataFrame) -> pd.DataFrame:
-    """Each visit's scanner and centre. Machines without a key are told apart by their kind alone."""
+    """Each visit's scanner and centre.
+
+    A covariate wins over the headers. Machines without a key are told apart by their kind alone.
+    """
     kinds, keys = (
         scanner_kinds(visits),
         visits.reindex(columns=["scanner_key"])["scanner_key"].astype("string"),
     )
     kinds = kinds.groupby(keys).transform("first").reindex(kinds.index).fillna(kinds)
     scanners = (kinds + " (" + keys + ")").fillna(kinds).fillna(keys)
-    centres = people.reindex(columns=["centre"])["centre"].convert_dtypes().astype("string")
-    return pd.DataFrame({"scanner": scanners, "centre": centres})
+    scanners = covariate_called(people, "scanner").fillna(scanners)
+    return pd.DataFrame({"scanner": scanners, "centre": covariate_called(people, "centre", "site")})
 
 
 def adjustments(people: pd.DataFrame) -> tuple[Values, str]:
@@ -91,6 +102,9 @@ def differences_between(sites: pd.Series, values: Values, terms: Values) -> pd.D
 
 def site_effects(selection: Selection) -> pd.DataFrame:
     """Among the people in the ranges, each counted once."""
+    nothing = pd.DataFrame(columns=[column.name for column in SITE_EFFECTS.columns])
+    if selection.kept.sum() < 2 * LEAST_AT_A_SITE:
+        return nothing
     once = selection.kept & ~is_later(selection.visits, selection.kept)
     people, parts = selection.people[once], []
     terms, adjusted_for = adjustments(people)
@@ -99,7 +113,7 @@ def site_effects(selection: Selection) -> pd.DataFrame:
             if (rows := differences_between(sites, values.to_numpy(), terms)) is not None:
                 parts.append(rows.assign(factor=str(factor), measure=str(name), unit=UNITS[str(name)]))
     if not parts:
-        return pd.DataFrame(columns=[column.name for column in SITE_EFFECTS.columns])
+        return nothing
     from statsmodels.stats.multitest import multipletests
 
     table = pd.concat(parts, ignore_index=True).assign(adjusted_for=adjusted_for, p_adjusted=np.nan)

@@ -11,7 +11,7 @@ SUSPECT_BMI = 45
 MOST_SUSPECT_SHARE = 0.15
 # Even a bariatric clinic's median is below this, which is a true BMI of 23 in pounds.
 MOST_MEDIAN_BMI = 51
-MOST_MEDIAN_KG_WITHOUT_HEIGHT = 110
+MOST_LIKELY_MEDIAN_KG, MOST_MEDIAN_KG = 110, 145  # For a file without heights.
 LEAST_FOR_A_MEDIAN = 5
 
 
@@ -28,10 +28,11 @@ def with_body_size(people: pd.DataFrame) -> pd.DataFrame:
 def looks_like_pounds(people: pd.DataFrame, is_said_to_be_kg: bool) -> bool:
     """In all of the rows or, where no unit is given, in a good part of them, as from one centre of several."""
     bmi, weights = bmi_of(people).dropna(), people["weight_kg"].dropna()
+    if bmi.empty:
+        most_kg = MOST_MEDIAN_KG if is_said_to_be_kg else MOST_LIKELY_MEDIAN_KG
+        return len(weights) >= LEAST_FOR_A_MEDIAN and bool(weights.median() > most_kg)
     if is_said_to_be_kg:
         return len(bmi) >= LEAST_FOR_A_MEDIAN and bool(bmi.median() > MOST_MEDIAN_BMI)
-    if bmi.empty:
-        return len(weights) >= LEAST_FOR_A_MEDIAN and bool(weights.median() > MOST_MEDIAN_KG_WITHOUT_HEIGHT)
     suspects = int((bmi > SUSPECT_BMI).sum())
     return suspects == len(bmi) or suspects > max(1, MOST_SUSPECT_SHARE * len(bmi))
 

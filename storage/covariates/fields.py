@@ -40,8 +40,8 @@ NAMES = {
         *("dateofvisit", "dateofattendingassessmentcentre", "date"),
     ),
 }
-# Year first; then the two orders that can only be told apart by a day after the 12th.
-DATE_FORMATS = ("ISO8601", "%d/%m/%Y", "%m/%d/%Y")
+# Year first; the two orders that only a day after the 12th tells apart; and named months, the last as Stata's.
+DATE_FORMATS = ("ISO8601", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d/%b/%Y", "%d%b%Y")
 SEXES = {
     **dict.fromkeys(("f", "female", "woman", "w"), "female"),
     **dict.fromkeys(("m", "male", "man"), "male"),

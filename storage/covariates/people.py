@@ -62,8 +62,9 @@ def covariates_in(sheet: Sheet) -> Covariates:
     """UK Biobank's column for each instance becomes a row for each visit."""
     rows = sheet.rows
     fields = fields_of([header for header in rows.columns if header not in KEY])
-    # A date also stays as it was written, in case it can't be read.
-    taken = {*KEY, *(f.name for f in fields), *(f.header for f in fields if f.name != "scan_date")}
+    # A date under another name also stays as it was written, for `--where`.
+    replaced = [f.header for f in fields if f.name != "scan_date" or plain(f.header) == plain(f.name)]
+    taken = {*KEY, *(field.name for field in fields), *replaced}
     undated = {field.name: read_field(sheet, field) for field in fields if field.instance is None}
     others = {header: inferred(rows[header]) for header in rows.columns if header not in taken}
     table = pd.concat([rows[KEY], pd.DataFrame(undated | others, rows.index)], axis=1)
@@ -104,7 +105,7 @@ def notes_on(table: pd.DataFrame, unread: list[str]) -> list[str]:
 
 def is_covariate(header: str, named: Collection[str]) -> bool:
     """Whether to read this column of a wide file. `named` are those that the user asked for."""
-    is_named = plain(header) in ("bmi", "ethnicity", *map(plain, named))
+    is_named = plain(header) in ("bmi", "ethnicity", "scanner", "site", *map(plain, named))
     return bool(is_named or recognise(header) or PRINCIPAL_COMPONENT.fullmatch(header))
 
 

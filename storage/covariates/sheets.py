@@ -15,6 +15,7 @@ from cohort.storage.identity import Identity, identity_of
 
 KEY = ["subject_id", "visit"]
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", ".")
+SUMMARY_ROWS = ("total", "totals", "sum", "mean", "average", "median")
 # A whole UK Biobank extract has tens of thousands, which wouldn't fit in memory.
 MOST_COLUMNS_READ_WHOLE = 500
 
@@ -45,6 +46,7 @@ def trimmed(values: pd.Series) -> pd.Series:
 def as_numbers(values: pd.Series) -> pd.Series:
     """NaN where a cell is no number. A comma is the decimal mark, unless the column also has points."""
     if not pd.api.types.is_numeric_dtype(values):
+        values = values.str.replace("\N{MINUS SIGN}", "-")
         if not values.str.contains(".", regex=False).any():
             values = values.str.replace(",", ".")
         is_number = values.str.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -137,9 +139,9 @@ def read_sheet(path: Path, is_needed: Callable[[str], bool]) -> Sheet:
     columns = {name: trimmed(cells.iloc[:, i]) for i, name in enumerate(headers) if name and i != position}
     rows = pd.DataFrame(columns, cells.index).copy()
     subject_ids = cells.iloc[:, position].astype("string").str.strip().fillna("")
-    is_nameless = subject_ids.isin(("", "-", "NA"))
+    is_nameless = subject_ids.isin(("", "-", "NA")) | subject_ids.str.lower().isin(SUMMARY_ROWS)
     if nameless := (is_nameless & rows.notna().any(axis=1)).sum():
-        notes.append(f"{path.name}: passed over {nameless:,} row(s) without an ID")
+        notes.append(f"{path.name}: passed over {nameless:,} row(s) without an ID, or of totals")
     identities = [identity_in(cell, path) for cell in subject_ids.tolist()]
     rows["subject_id"] = pd.array([each.subject_id for each in identities], "string")
     visits = pd.Series([each.visit for each in identities], rows.index, "Int32")

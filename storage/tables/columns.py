@@ -164,6 +164,7 @@ MESH = (
     ),
 )
 CAUSE_SEPARATOR = "; "
+SYNTHETIC_SCANNER = "Synthetic phantom"  # The demo's manufacturer, so that the mark travels with its tables.
 INDICES = Table(
     "indices",
     "visit, failed ones too",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cohort.storage.covariates.headers import plain
@@ -23,7 +24,7 @@ from cohort.storage.store.folder import MARKER, Store
 from cohort.storage.store.reviews import decisions, read_reviews
 from cohort.storage.tables.columns import GLOBAL_INDICES, INDICES
 from cohort.storage.tables.foreign_names import measure_in
-from cohort.storage.tables.parquet import about_table, read_frame
+from cohort.storage.tables.parquet import about_table, provenance_in, read_frame
 from cohort.storage.tables.range_columns import DERIVED, MEASURES, RAW
 from cohort.storage.tables.schema import renamed
 
@@ -63,18 +64,26 @@ def is_imputed(visits: pd.DataFrame) -> pd.Series:
     return visits.reindex(columns=IMPUTED).gt(0).any(axis=1)
 
 
+def only_possible(values: pd.DataFrame) -> pd.DataFrame:
+    """A column for each measure, with NaN for any value that no heart can have."""
+    low, high = np.reshape([MEASURES[name].possible for name in values.columns], (-1, 2)).T
+    numbers = values.to_numpy(float)
+    return pd.DataFrame(
+        np.where((numbers > low) & (numbers < high), numbers, np.nan), values.index, values.columns
+    )
+
+
 def with_usable_values(visits: pd.DataFrame, source: str, messages: list[str]) -> pd.DataFrame:
     """A value that no heart can have, such as a code of -999, is named and taken as missing."""
-    usable, sound = {}, is_sound(visits)
-    for column in (each for each in RAW if each.name in visits):
-        values = visits[column.name].astype(float)
-        if column.name == "lv_gls_pct" and "lv_gls_basis" in visits:
-            values = values.mask(visits["lv_gls_basis"].isin(["model"]))
-        usable[column.name] = values.where(values.between(*column.possible, inclusive="neither"))
-        if (lost := sound & values.notna() & usable[column.name].isna()).any():
-            named = cells_named(visits["subject_id"], values.round(2), lost)
-            messages.append(f"{source}: `{column.name}` is impossible for {named}; taken as missing")
-    return visits.assign(**usable)
+    values = visits[[column.name for column in RAW if column.name in visits]].astype(float)
+    if "lv_gls_pct" in values and "lv_gls_basis" in visits:
+        values["lv_gls_pct"] = values["lv_gls_pct"].mask(visits["lv_gls_basis"].isin(["model"]))
+    usable = only_possible(values)
+    lost = values.notna() & usable.isna() & is_sound(visits).to_numpy()[:, None]
+    for name in lost.columns[lost.any()]:
+        named = cells_named(visits["subject_id"], values[name].round(2), lost[name])
+        messages.append(f"{source}: `{name}` is impossible for {named}; taken as missing")
+    return pd.concat([visits.drop(columns=values.columns), usable], axis=1)[visits.columns]
 
 
 def measured_in_store(store: Store) -> Measured:
@@ -120,6 +129,16 @@ def read_detail(cells: pd.Series, name: str) -> pd.Series:
     if DETAILS[name].type == "bool":
         return cells.astype("string").str.lower().isin(("true", "1"))
     return cells.astype("string") if DETAILS[name].type == "string" else as_numbers(cells)
+
+
+def known_verdicts(sheet: Sheet, header: str, words: pd.Series) -> pd.Series:
+    """A word that we don't know is named, and vouches for no visit. A blank decision is just none."""
+    known = VERDICTS[plain(header)]
+    is_unknown = ~words.isin(known) & (words.notna() | (plain(header) == "status"))
+    if is_unknown.any():
+        named = cells_named(sheet.rows["subject_id"], words.fillna("blank"), is_unknown)
+        sheet.notes.append(f"{sheet.path.name}: `{header}` is none of {', '.join(known)} for {named}")
+    return words.fillna("")
 
 
 def measures_by_visit(sheet: Sheet) -> pd.DataFrame:
@@ -168,7 +187,7 @@ def measured_in_table(path: Path, named: Collection[str] | None) -> Measured:
             words = cells.astype("string").str.lower()
             if not (words.isin(VERDICTS[name]).any() or (name == "decision" and words.isna().all())):
                 continue
-            details[name] = words.fillna("")
+            details[name] = known_verdicts(sheet, header, words)
         elif not measure_in(header):
             continue
         ours.add(header)
@@ -177,7 +196,9 @@ def measured_in_table(path: Path, named: Collection[str] | None) -> Measured:
     rest = replace(sheet, rows=sheet.rows.drop(columns=list(ours), errors="ignore"), notes=[])
     own = () if named is None else (covariates_in(rest),)
     visits = with_usable_values(visits, path.name, messages)
-    return Measured(visits, own, None, {}, messages, has_reviews="decision" in details)
+    is_as_we_wrote_it = path.suffix == ".parquet" and provenance_in(path) is not None
+    about = about_table(path) if is_as_we_wrote_it else {}
+    return Measured(visits, own, None, about, messages, has_reviews="decision" in details)
 
 
 def read_measured(path: Path, named: Collection[str] | None = None) -> Measured:

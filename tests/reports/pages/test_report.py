@@ -67,8 +67,11 @@ def test_the_report_has_every_part_and_nothing_of_any_one_person(tmp_path):
     }
     card = (Path(cohort.__file__).parent / "weights/MODEL_CARD.md").read_text("utf-8")
     assert all(doi in text for doi in re.findall(r"doi:[\w./-]*\w", card))
-    completed = frame.loc[found.selection.kept & (frame["age_years"] < 100)].query(
-        "basal_slices_imputed + apical_slices_imputed > 0"
+    in_suppressed_cells = [0, 2]
+    completed = (
+        frame[found.selection.kept]
+        .drop(in_suppressed_cells)
+        .query("basal_slices_imputed + apical_slices_imputed > 0")
     )
     lost_ml = completed["lv_edv_ml"] - completed["lv_edv_acquired_ml"]
     assert content.completion.loc[0, "bias"] == pytest.approx(lost_ml.mean())

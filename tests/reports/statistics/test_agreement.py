@@ -120,3 +120,9 @@ def test_review_decisions_apply_wherever_they_are_said_to(tmp_path):
         assert edv_of(comparison)["n"] == 11
         assert "Left out 1 flagged, failed or rejected visit(s) of the first table" in comparison.messages
         assert any("second table holds no review decisions" in each for each in comparison.messages)
+
+
+def test_acquired_values_keep_the_long_axis_and_drop_what_rests_on_imputed_slices(tmp_path, two_visits):
+    two_visits.to_parquet(both := tmp_path / "both.parquet")
+    measures = set(cohort.compare(both, visits=(2, 3), acquired=True).table["measure"])
+    assert {"lv_edv_ml", "la_max_ml", "lv_gls_pct"} <= measures and "lv_co_l_per_min" not in measures

@@ -279,6 +279,14 @@ def test_codes_among_the_indices_are_named_and_move_no_limit(tmp_path):
             ranges_of(tmp_path, frame.assign(**wrong))
 
 
+def test_a_pasted_table_counts_its_people_alone_and_names_a_strange_status(tmp_path):
+    rows = [f"900000{n},\N{MINUS SIGN}{16 + n},ok" for n in range(5)] + ["9000009,-30,okay", "Mean,-20,ok"]
+    (tmp_path / "table.csv").write_text("\n".join(["id,lv_gls_pct,status", *rows]), "utf-8")
+    found = cohort.ranges(tmp_path / "table.csv")
+    assert found.table[["n", "mean"]].values.tolist() == [[5, -18]]
+    assert "`status` is none of ok, flagged, failed for 9000009 (okay)" in repr(found)
+
+
 ANSWERS = pd.DataFrame(
     {
         "20116-2.0": [0, 2, -3, -1, None],

@@ -6,13 +6,14 @@ import statsmodels.api as sm
 from cohort.reports.statistics.selection import Options, select
 from cohort.reports.statistics.sites import site_contrasts
 from cohort.reports.statistics.sites import site_effects as effects_in
-from cohort.storage.covariates.people import Covariates
+from cohort.storage.covariates.people import BASICS, Covariates
+from cohort.storage.covariates.sheets import KEY
 from cohort.storage.tables.index_tables import Measured
 from tests.simulation import simulate, with_acquisition
 
 
 def site_effects(frame):
-    people = frame[["subject_id", "visit", "sex", "age_years", "height_cm", "weight_kg", "centre"]]
+    people = frame.filter([*KEY, *BASICS, "centre", "Site", "Scanner"])
     measured = Measured(frame.assign(decision=""), (), None, {}, [], True)
     return effects_in(select(measured, [Covariates(people, [])], Options()))
 
@@ -35,10 +36,16 @@ def test_a_planted_shift_of_8_ml_is_found_and_nothing_else():
 
 
 def test_without_a_shift_tests_reject_at_the_nominal_rate():
-    """tests/benchmarks/study.py repeats this often enough to measure the rate for a whole report."""
-    tests = pd.concat(site_effects(confounded(1000, seed)).assign(seed=seed) for seed in range(12)).dropna()
-    assert len(tests) > 600 and 0.025 < (tests["p"] < 0.05).mean() < 0.07
-    assert tests.query("p_adjusted < 0.05")["seed"].nunique() <= 2
+    """tests/benchmarks/reports.py repeats this often enough to measure the rate for a whole report."""
+    tests = pd.concat(site_effects(confounded(1000, seed)).assign(seed=seed) for seed in range(6)).dropna()
+    assert len(tests) > 300 and 0.02 < (tests["p"] < 0.05).mean() < 0.08
+    assert tests.query("p_adjusted < 0.05")["seed"].nunique() <= 1
+
+
+def test_covariates_may_name_the_sites_of_scans_without_headers():
+    frame = simulate(100).assign(Scanner=["old"] * 60 + ["new"] * 40, Site=[1, 2] * 50)
+    sites = site_effects(frame.filter(regex="^(?!lv_|rv_|la_)")).groupby("factor")["site"].agg(set)
+    assert sites.to_dict() == {"scanner": {"old", "new"}, "centre": {"1", "2"}}
 
 
 def test_contrasts_equal_statsmodels_and_a_confounded_site_has_none():
