@@ -87,13 +87,15 @@ class Dashboard:
             self.rest()
             return
         self.follower.start()
+        if request["kind"] == "painted":  # Reading ahead any sooner would take a core from the browser.
+            self.follower.wake()
+            return
         with self.lock:
             if request["kind"] == "alive":
                 self.desk.renew_hold()
                 return
             self.answer(request, buffers)
             self.send_bulls_eye()  # After the cine, which mustn't wait for it.
-        self.follower.wake()
 
     def answer(self, request: dict[str, Any], buffers: list[memoryview]) -> None:
         try:
@@ -162,7 +164,7 @@ class Dashboard:
             except (UsageError, OSError) as error:
                 widget.staleness, holders = str(error), {}
             if desk.screen is not self.shown_screen:
-                widget.screen, widget.bulls_eye = desk.screen and asdict(desk.screen), None
+                widget.send_screen(desk.screen, desk.read_ahead.film if desk.read_ahead else None)
                 self.shown_screen = desk.screen
             if desk.standing_on_screen():
                 widget.undo = {"name": desk.name, "is_on_screen": True}
@@ -237,5 +239,8 @@ class Dashboard:
             with suppress(UsageError):  # It is reported if the reviewer gets there.
                 record = current_record(self.store, name)
                 if not desk.read_ahead or desk.read_ahead.record != record:
-                    desk.read_ahead = read_pictures(self.store, record)
+                    desk.read_ahead = ahead = read_pictures(self.store, record)
+                    with self.lock:
+                        if ahead.film and desk.screen:
+                            self.widget.send_film(ahead.film, keeping=desk.screen.film)
                     self.bulls_eyes.of(record)

@@ -10,6 +10,7 @@ const LEAST_LOOK_MS = 400;
 const TYPING_PAUSE_MS = 250;
 const LARGEST_MASK_MB = 8; // Jupyter drops its connection at a message of 10 MB.
 const SLOW_REQUESTS = { correct: "Measuring again…", mask: "Measuring again…", ranges: "Updating the ranges…" };
+const CUT_OFF = { text: "The kernel has stopped or was restarted: run the cell again", is_error: true };
 const BUTTON_KEYS = {
   a: ".accept",
   r: ".reject",
@@ -72,12 +73,15 @@ class Page {
       model.on(`change:${name}`, () => show(model.get(name)));
       show(model.get(name));
     }
+    for (const slot of model.get("fixtures").film_slots) {
+      model.on(`change:${slot}`, () => slot !== model.get("screen")?.film?.slot && this.player.unpackAhead(model.get(slot)));
+    }
   }
 
   // Name, numbers and pictures change together, and only then can the visit be decided.
   async paint(screen) {
     this.refreshControls();
-    const tiles = await this.player.unpack(screen);
+    const tiles = await this.player.unpack(screen?.film ? this.model.get(screen.film.slot) : []);
     if (screen !== this.model.get("screen")) return;
     this.screen = screen;
     this.hasHadALook = false;
@@ -86,6 +90,7 @@ class Page {
     this.find(".whole").checked = screen?.film?.is_whole ?? false;
     this.refreshBullsEye();
     this.player.load(screen, tiles);
+    requestAnimationFrame(() => setTimeout(() => this.requests.post({ kind: "painted" })));
     clearTimeout(this.looking);
     this.looking = setTimeout(() => {
       this.hasHadALook = true;
@@ -98,7 +103,8 @@ class Page {
   }
 
   get isSettled() {
-    return !this.requests.pending && !this.typing && this.screen === this.model.get("screen");
+    const { pending, isCutOff } = this.requests;
+    return !pending && !isCutOff && !this.typing && this.screen === this.model.get("screen");
   }
 
   get hasJustDecided() {
@@ -113,6 +119,7 @@ class Page {
   refreshControls() {
     const { find, model, player, screen, isSettled } = this;
     const isSeen = isSettled && this.hasHadALook && screen !== null && !find("[data-page=review]").hidden;
+    player.isHeld = this.isLeavingADecision;
     this.root.classList.toggle("is-waiting", Boolean(this.typing) || this.requests.isSlow);
     for (const button of [".accept", ".reject"]) enable(find(button), isSeen && screen.can_decide);
     for (const button of [".next", ".update-ranges", ".relist"]) enable(find(button), isSettled);
@@ -135,7 +142,7 @@ class Page {
   refreshMessages() {
     const { find, model, requests } = this;
     const waiting = { text: SLOW_REQUESTS[requests.pending?.kind] ?? (requests.isSlow ? "Waiting for the kernel…" : "") };
-    const message = requests.pending ? waiting : (this.ownMessage ?? model.get("message"));
+    const message = requests.isCutOff ? CUT_OFF : requests.pending ? waiting : (this.ownMessage ?? model.get("message"));
     find(".message").textContent = message.text ?? "";
     find(".message").classList.toggle("is-error", Boolean(message.is_error));
     find(".ranges").textContent = requests.pending ? "" : model.get("ranges");

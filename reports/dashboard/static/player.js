@@ -25,11 +25,13 @@ export class Player {
     this.curves = new Curves(find(".curves"), fixtures.structures, (frame) => this.goTo(frame));
     this.screen = null;
     this.tiles = [];
+    this.ahead = null;
     this.picked = null;
     this.alone = null;
     this.frame = 0;
     this.pan = { across: 0, down: 0 };
     this.isPlaying = true;
+    this.isHeld = false; // While the next visit is awaited, which drawing this one would delay.
     this.resizing = new ResizeObserver(() => this.arrange());
     this.resizing.observe(this.grid);
     this.connectControls();
@@ -63,8 +65,16 @@ export class Player {
     return MINUTE_MS / (this.screen.film.beats_per_minute ?? USUAL_BEATS_PER_MINUTE);
   }
 
-  unpack(screen) {
-    return Promise.all((screen?.film?.tiles ?? []).map((packed) => Tile.unpack(packed, this.fixtures.structures)));
+  unpackAhead(film) {
+    this.ahead = { film, tiles: this.unpack(film) };
+  }
+
+  // Tiles that were unpacked ahead serve once, since their pictures are closed when they leave the screen.
+  unpack(film) {
+    const { ahead } = this;
+    if (ahead?.film !== film) return Promise.all(film.map((packed) => Tile.unpack(packed, this.fixtures.structures)));
+    this.ahead = null;
+    return ahead.tiles;
   }
 
   // After a correction the same visit comes again, and the reviewer keeps their place in it.
@@ -193,7 +203,7 @@ export class Player {
     const tick = () => {
       const beats = (performance.now() - startMs) / this.beatMs;
       const frame = (startFrame + Math.floor(beats * this.frames)) % this.frames;
-      if (frame !== this.frame && this.grid.clientWidth > 0) {
+      if (frame !== this.frame && !this.isHeld && this.grid.clientWidth > 0) {
         this.frame = frame;
         this.draw();
       }

@@ -8,6 +8,7 @@ import pytest
 
 import cohort
 from cohort.reports.dashboard import worklist
+from cohort.reports.dashboard.widget import FILM_SLOTS
 from cohort.storage.store.folder import Store
 from cohort.storage.store.reviews import read_reviews, review_of
 from tests.reviewing import reviewed
@@ -92,6 +93,17 @@ def test_only_the_visit_on_screen_can_be_decided(store, board):
     with pytest.raises(cohort.UsageError, match="no record of 9999999"):
         board.show("9999999")
     assert board.widget.screen is None and read_reviews(store) == []
+
+
+def test_the_next_film_goes_to_the_browser_ahead_of_time_and_never_in_place_of_the_one_on_screen(board):
+    board.show("9000001_2")
+    widget, sent = board.widget, []
+    first_slot = widget.screen["film"]["slot"]
+    widget.observe(lambda change: sent.append(change["name"]), FILM_SLOTS)
+    board.read_ahead()
+    assert len(sent) == 1 and sent != [first_slot]
+    board.answer({"kind": "next", "id": "1"}, [])
+    assert sent == [widget.screen["film"]["slot"]] and widget.films[sent[0]] is board.desk.screen.film
 
 
 def test_a_visit_that_was_read_ahead_is_read_again_once_it_has_changed(store, board):
