@@ -11,7 +11,8 @@ import pandas as pd
 
 from cohort.api.results import read_table
 from cohort.api.run import run
-from cohort.evaluation.completion import completion_tables, write_cuts
+from cohort.evaluation.completion import completion_tables
+from cohort.evaluation.cut_cases import write_cuts
 from cohort.evaluation.later_stages import mesh_table
 from cohort.evaluation.parts import EVALUATION_PARTS
 from cohort.evaluation.quality import quality_table
@@ -35,10 +36,11 @@ TITLES = {
     "diagnoses": "By diagnosis",
     "levels": "Volume error in mL by level. An end is the outermost labelled slice and all beyond it",
     "detection": "Stacks whole and cut by 1 to 3 slices, the count unknown to the pipeline (Xia's table 2)",
+    "short_stacks": "The same, where short means over 6% of LVEDV lost, and whole under 2%",
     "synthetic_slices": "Synthetic slices against the real ones, and against repeating the last (tables 4 and 5)",
     "completed_indices": "Error of cut stacks: left as they are, last slice repeated, completed (tables 6 to 8)",
     "cut_statuses": "Statuses of those stacks",
-    "cross_validation": "Coverage model, cross-validated on its training subjects against their labels",
+    "cross_validation": "Coverage model, cross-validated on its training subjects",
     "repeatability": "Change when a scan is saved otherwise (same) or as if taken again (like), in % or points",
     "mesh": "The mesh, sliced, against the labels",
     "quality": "Sound and spoilt scans. Wrong is over 10% off in LVEDV, mass or RVEDV, or 5 points in LVEF",
@@ -112,7 +114,7 @@ def evaluate(
 
     with tempfile.TemporaryDirectory(prefix="cohort-") as scratch:
         (cut_folder := Path(scratch, "cuts")).mkdir()
-        cuts = write_cuts(fully_drawn if "completion" in parts else [], cut_folder)
+        cuts = write_cuts(unseen if "completion" in parts else [], cut_folder)
         run([*chosen.values(), cut_folder], out := Path(scratch, "out"), impute=impute, **options)
         indices, store = read_table(out), Store.open(out)
         rows = indices[indices["subject_id"].isin(chosen)].to_dict("records")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohort.kernels.completion.complete import Completion, complete
+from cohort.kernels.completion.shortfall import Landmarks
 from cohort.kernels.geometry.cutout import Cutout
 from cohort.kernels.segmentation.segment import Segmentation
 from cohort.kernels.shape.fit import fit_heart
@@ -32,8 +33,9 @@ def analyse(scan: Scan, steps: Steps) -> Analysis:
     acquired = best_attempt(cutout, steps)
     cutout, found = acquired.cutout, acquired.found
     with timed("complete"):
-        impute, base_is_whole = steps.impute and correction.impute, correction.base_slice is not None
-        completion = complete(found.heart, models.ends, models.cascade, impute, base_is_whole)
+        landmarks = Landmarks(found.seen_planes_mm, base_is_whole=correction.base_slice is not None)
+        impute = steps.impute and correction.impute
+        completion = complete(found.heart, models.coverage, models.cascade, landmarks, impute)
     findings, fit = [*scan.doubts, *acquired.findings, *completion.doubts], None
     with timed("measure"):
         indices = rows.description(scan, [*scan.notes, *acquired.notes])

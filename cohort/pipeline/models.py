@@ -6,10 +6,9 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from cohort.kernels.completion.coverage import EndModel
-from cohort.kernels.completion.generator import Generator
-from cohort.kernels.completion.impute import load_cascade
-from cohort.kernels.geometry.heart import ENDS, End
+from cohort.kernels.completion.coverage import load_coverage
+from cohort.kernels.completion.impute import Cascade
+from cohort.kernels.completion.shortfall import CoverageModel
 from cohort.kernels.networks.runtime import Runner, fastest_precision
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.quality.judge import Judge
@@ -25,8 +24,8 @@ from cohort.storage.errors import UsageError
 class Models:
     locator: Runner
     segmenter: Segmenter
-    ends: dict[End, EndModel]
-    cascade: tuple[Generator, ...]
+    coverage: CoverageModel
+    cascade: Cascade
     shape: ShapeKit
     judge: Judge
 
@@ -52,8 +51,8 @@ def load_models(settings: Settings, method: str, gpu_index: int = 0) -> Models:
                 # The small networks are cheap, and in float32 every machine decides alike.
                 locator=Runner(weights["locator"].unet(), device, "float32"),
                 segmenter=Segmenter.from_weights(weights["segmenter"], device, precision),
-                ends={end: EndModel.from_weights(weights["coverage"], end) for end in ENDS},
-                cascade=load_cascade(weights["imputer"], device),
+                coverage=load_coverage(weights["coverage"], device),
+                cascade=Cascade.from_weights(weights["imputer"], device),
                 shape=ShapeKit.from_weights(weights["shape"]),
                 judge=Judge.from_weights(weights["quality"]),
             )

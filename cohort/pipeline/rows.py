@@ -8,7 +8,7 @@ import numpy as np
 from cohort.kernels.completion.complete import Completion
 from cohort.kernels.geometry.beat import frame_phases
 from cohort.kernels.geometry.heart import ENDS, Heart
-from cohort.kernels.metrics.indices import global_indices, index_intervals, indices_at
+from cohort.kernels.metrics.indices import global_indices, indices_at
 from cohort.kernels.metrics.rates import peak_rates
 from cohort.kernels.shape.fit import Fit, ShapeKit
 from cohort.kernels.shape.fitter import residuals_mm
@@ -46,14 +46,11 @@ def volumetric(cine: Cine, acquired: Heart, completion: Completion) -> Row:
     whole = completion.heart
     row: Row = {**global_indices(whole.volumes_ml, cine.heart_rate_bpm, whole.phases)}
     row |= variant("acquired", global_indices(acquired.volumes_ml, None, acquired.phases))
-    if completion.errors_ml is not None:
-        lower, upper = index_intervals(
-            whole.volumes_ml[whole.phases], acquired.volumes_ml[whole.phases], completion.errors_ml
-        )
-        row |= variant("lower", lower) | variant("upper", upper)
+    if completion.limits:
+        row |= variant("lower", completion.limits.lower) | variant("upper", completion.limits.upper)
     for end, word in zip(ENDS, ("basal", "apical"), strict=True):
-        coverage = completion.coverage[end]
-        row |= {f"{word}_slices_missing": coverage.missing, f"{word}_missing_probability": coverage.chance}
+        shortfall = completion.shortfalls[end]
+        row |= {f"{word}_slices_missing": shortfall.missing, f"{word}_missing_probability": shortfall.chance}
         row[f"{word}_slices_imputed"] = completion.added[end]
     rates = peak_rates(whole.lv_curve, frame_phases(cine), cine.heart_rate_bpm)
     row |= {f"lv_peak_{name}_rate_ml_per_s": rate for name, rate in asdict(rates).items()}

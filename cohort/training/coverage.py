@@ -1,181 +1,85 @@
-"""`cohort train coverage`. Thresholds and errors come from subjects left out of every fit."""
+"""`cohort train coverage`. The regressions learn from detectors and segmenters that never saw the subject."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 
 import numpy as np
-import torch
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from torch import Tensor
 
-from cohort.kernels.completion.coverage import (
-    MOST_IMPUTED,
-    area_design,
-    chances_from,
-    count_design,
-    count_from,
-    error_scale,
-    predicted_areas_mm2,
-)
-from cohort.kernels.completion.end_profile import area_features, count_features, reaches_past_ventricle
-from cohort.kernels.completion.end_view import end_view
-from cohort.kernels.geometry.heart import ENDS, End, Heart
-from cohort.kernels.geometry.orientation import Orientation
-from cohort.kernels.metrics.indices import slice_areas_mm2
-from cohort.kernels.networks.runtime import Runner
+from cohort.kernels.completion.detector import Detector, end_view, seen_levels_mm
+from cohort.kernels.completion.shortfall import ED, MOST_IMPUTED
+from cohort.kernels.geometry.heart import ENDS, STRUCTURES, End
+from cohort.kernels.networks.runtime import BatchRunner
 from cohort.kernels.networks.weights import Weights, prefixed
-from cohort.kernels.segmentation.labelling import Segmenter
-from cohort.kernels.segmentation.locate import locate
-from cohort.kernels.segmentation.segment import segment
-from cohort.kernels.values import Array
-from cohort.synthetic.cuts import cut, kept_slices
-from cohort.training.crossfit import Subject, cross_fitted
+from cohort.kernels.values import Label
+from cohort.training.coverage_fit import Case, Outcome, fit_end
+from cohort.training.crossfit import cross_fitted
+from cohort.training.cut_stacks import cut_stacks
 from cohort.training.detector_trainer import STEPS, DetectorTrainer
+from cohort.training.slice_levels import CAVITY_DRAWN, levelled_subjects, names_of
+from cohort.training.slice_runs import SliceBank
 from cohort.training.training_run import TrainingRun
 
-FOLDS = 4
-FALSE_ALARMS = {"base": 0.035, "apex": 0.05}  # One at the base adds several times as much volume.
-COUNT_PENALTY, AREA_PENALTY = 100.0, 30.0
+FOLDS = 3
+LV_AT_ED = (ED, STRUCTURES.index(Label.LV))
 
 
-@dataclass(frozen=True)
-class Case:
-    """One end of a cut stack. lost_mm2: (cut slice, ED and ES, structure) from the labels, nearest first."""
-
-    fold: int
-    is_predicted: bool
-    is_closed: bool
-    missing: int
-    spacing_mm: float
-    view: Tensor
-    count_features: Array
-    area_features: Array
-    lost_mm2: Array
-    error_scale: float
+def trained_detector(training: TrainingRun, bank: SliceBank, fold: int | None) -> Detector:
+    """One that never saw that fold's subjects."""
+    left_out = [each.subject.name for each in bank.subjects if each.subject.group % FOLDS == fold]
+    trainer = DetectorTrainer(bank, left_out, training.steps or STEPS)
+    training.work_through("detector" if fold is None else f"detector{fold}", trainer)
+    return trainer.network
 
 
-def cases_of(subject: Subject, end: End, locator: Runner, segmenter: Segmenter) -> Iterator[Case]:
-    """Each cut twice: with the stranger's masks, and with the labels, which a better segmenter comes nearer."""
-    areas_mm2 = slice_areas_mm2(subject.masks, subject.cine.pixel_mm)[..., 1:]
-    for missing in range(MOST_IMPUTED + 2):
-        if (kept := kept_slices(subject.masks[:, 0], end, missing)) is None:
-            break
-        cine = cut(subject.cine, kept)
-        lost = areas_mm2[: kept.start][::-1] if end == "base" else areas_mm2[kept.stop :]
-        # Slivers of wall or RV beyond the last cavity count with its slice.
-        lost = np.add.reduceat(lost, range(missing)) if missing else lost
-        location = locate(cine, locator)
-        if not location.base_first:
-            location = replace(location, orientation=location.orientation.with_slices_reversed())
-        for masks in (segment(cine, location, segmenter).masks, None):
-            heart = Heart.of(
-                cine, subject.masks[kept] if masks is None else masks, Orientation((), False)
-            ).from_end(end)
-            yield Case(
-                fold=subject.group % FOLDS,
-                is_predicted=masks is not None,
-                is_closed=reaches_past_ventricle(heart),
-                missing=missing,
-                spacing_mm=heart.spacing_mm,
-                view=end_view(heart),
-                count_features=count_features(heart, 0.0 if end == "base" else None),
-                area_features=area_features(heart),
-                lost_mm2=lost,
-                error_scale=error_scale(heart),
-            )
-
-
-def train_networks(training: TrainingRun, end: End, cases: Sequence[Case]) -> tuple[dict[str, Tensor], Array]:
-    """A ConvLSTM for each fold, and (case, 2) votes from the one that never saw the case."""
-    tensors, votes = dict[str, Tensor](), np.zeros((len(cases), 2))
-    for fold in range(FOLDS):
-        seen = [case for case in cases if case.fold != fold and not case.is_closed]
-        views, missing_mm = [case.view for case in seen], [case.missing * case.spacing_mm for case in seen]
-        trainer = DetectorTrainer(views, missing_mm, training.steps or STEPS, training.device)
-        training.work_through(f"coverage-{end}{fold}", trainer)
-        unseen = [index for index, case in enumerate(cases) if case.fold == fold]
-        with torch.inference_mode():
-            votes[unseen] = trainer.network.cpu().eval()(torch.stack([cases[i].view for i in unseen])).numpy()
-        tensors |= prefixed(f"{end}{fold}", trainer.network.state_dict())
-    return tensors, votes
-
-
-def fit_linear(cases: Sequence[Case], features: Array) -> tuple[Array, Array]:
-    """Weights for the count and for the areas."""
-    rows = [(case, row) for case, row in zip(cases, features, strict=True) if not case.is_closed]
-    design = np.concatenate([count_design(row, case.spacing_mm) for case, row in rows])
-    truth = np.concatenate([np.arange(MOST_IMPUTED + 1) < case.missing for case, _ in rows])
-    counts = LogisticRegression(C=1 / COUNT_PENALTY, fit_intercept=False, solver="newton-cholesky").fit(
-        design, truth
-    )
-    cuts = [case for case in cases if case.missing]
-    design = np.concatenate([area_design(case.area_features, case.missing, case.spacing_mm) for case in cuts])
-    truth = np.concatenate([case.lost_mm2.reshape(case.missing, -1) / 100 for case in cuts])
-    return counts.coef_[0], Ridge(AREA_PENALTY, fit_intercept=False).fit(design, truth).coef_.T
-
-
-def calibrate(
-    cases: Sequence[Case], votes: Array, false_alarms: float
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """An end model's arrays, and its cross-validated figures."""
-    features = np.c_[[case.count_features for case in cases], votes]
-    centre, scale = features.mean(0), features.std(0) + 1e-6
-    features, folds = (features - centre) / scale, np.array([case.fold for case in cases])
-    fits = [
-        fit_linear([c for c in cases if c.fold != fold], features[folds != fold]) for fold in range(FOLDS)
+def cut_cases(training: TrainingRun, bank: SliceBank) -> dict[End, list[Case]]:
+    detectors = [
+        BatchRunner(trained_detector(training, bank, fold), training.device) for fold in range(FOLDS)
     ]
-    tested = [
-        (case, chances_from(fits[case.fold][0], row, case.spacing_mm) * (not case.is_closed))
-        for case, row in zip(cases, features, strict=True)
-        if case.is_predicted and case.missing <= MOST_IMPUTED
-    ]
-    whole = [chances[0] for case, chances in tested if not case.missing]
-    threshold = max(0.5, np.quantile(whole, 1 - false_alarms))
-    counts = np.array([count_from(chances, threshold) for _, chances in tested])
-    errors_ml = np.array(
-        [error_ml(case, count, fits[case.fold][1]) for (case, _), count in zip(tested, counts, strict=True)]
-    )
-    count_weights, area_weights = fit_linear(cases, features)
-    arrays = {"centre": centre, "scale": scale, "count_weights": count_weights, "area_weights": area_weights}
-    arrays |= {"threshold": threshold, "errors_ml": errors_ml[counts > 0]}
-    arrays |= {"error_counts": counts[counts > 0].clip(max=MOST_IMPUTED)}
-    arrays |= {"error_scales": np.array([case.error_scale for case, _ in tested])[counts > 0]}
-    return arrays, figures(tested, counts, errors_ml[:, 0, 0])
+    by_name, locator = {each.subject.name: each for each in bank.subjects}, training.locator()
+    cases: dict[End, list[Case]] = {end: [] for end in ENDS}
+    for subject, segmenter in cross_fitted(training, CAVITY_DRAWN):
+        if subject.name in by_name:
+            fold = subject.group % FOLDS
+            for stack in cut_stacks(by_name[subject.name], locator, segmenter):
+                seen_mm = seen_levels_mm(detectors[fold], end_view(stack.heart), stack.end)
+                cases[stack.end].append(Case.of(stack, seen_mm, fold))
+    return cases
 
 
-def error_ml(case: Case, count: int, area_weights: Array) -> Array:
-    added = (
-        predicted_areas_mm2(area_weights, case.area_features, count, case.spacing_mm)
-        if count
-        else np.zeros(1)
-    )
-    return np.asarray((case.lost_mm2.sum(0) - added[:MOST_IMPUTED].sum(0)) * case.spacing_mm / 1000)
-
-
-def figures(tested: Sequence[tuple[Case, Array]], counts: Array, edv_errors_ml: Array) -> dict[str, float]:
-    missing = np.array([case.missing for case, _ in tested])
-    lost_ml = np.array([case.lost_mm2[:, 0, 0].sum() * case.spacing_mm / 1000 for case, _ in tested])
-    is_cut, chance = missing > 0, np.array([chances[0] for _, chances in tested])
+def figures(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    mendable = [each for each in outcomes if each.case.missing <= MOST_IMPUTED]
+    missing, counts = np.array([(each.case.missing, each.count) for each in mendable]).T
+    left_ml = np.array([each.case.lost_ml[LV_AT_ED] for each in mendable])
+    errors_ml, is_short = np.array([each.error_ml[LV_AT_ED] for each in mendable]), missing > 0
     found = {
-        "balanced_accuracy_pct": 50 * ((counts[is_cut] > 0).mean() + (counts[~is_cut] == 0).mean()),
-        "auc_pct": 100 * roc_auc_score(is_cut, chance),
+        "balanced_accuracy_pct": 100 * balanced_accuracy_score(is_short, counts > 0),
+        "auc_pct": 100 * roc_auc_score(is_short, [each.lost_mm for each in mendable]),
         "count_right_pct": 100 * (counts == missing).mean(),
-        "lv_edv_error_fall_pct": 100 * (1 - np.abs(edv_errors_ml[is_cut]).sum() / lost_ml.sum()),
+        "lv_edv_error_fall_pct": 100
+        * (1 - np.abs(errors_ml[is_short]).sum() / np.abs(left_ml[is_short]).sum()),
     }
-    found |= {f"lv_edv_bias_{n}_ml": -edv_errors_ml[missing == n].mean() for n in np.unique(missing)}
+    found |= {f"lv_edv_bias_{count}_ml": -errors_ml[missing == count].mean() for count in np.unique(missing)}
     return {name: round(float(value), 1) for name, value in found.items()}
 
 
+def coverage_weights(
+    detector: Mapping[str, Tensor], cases: Mapping[End, Sequence[Case]], subjects: tuple[str, ...]
+) -> Weights:
+    by_fit = {"base": cases["base"], "apex": cases["apex"]}
+    by_fit["base_without_valves"] = [case.without_valves() for case in cases["base"]]
+    tensors, cross_validated = prefixed("detector", detector), {}
+    for name, fit_cases in by_fit.items():
+        fit, outcomes = fit_end(fit_cases)
+        tensors |= prefixed(name, asdict(fit))
+        cross_validated[name] = figures(outcomes)
+    return Weights(tensors, subjects, {"figures": cross_validated})
+
+
 def train_coverage(training: TrainingRun) -> Weights:
-    pairs, locator = cross_fitted(training), training.locator()
-    tensors, about = dict[str, Tensor](), {}
-    for end in ENDS:
-        cases = [case for subject, segmenter in pairs for case in cases_of(subject, end, locator, segmenter)]
-        networks, votes = train_networks(training, end, cases)
-        arrays, about[end] = calibrate(cases, votes, FALSE_ALARMS[end])
-        tensors |= networks | prefixed(end, arrays)
-    return Weights(
-        tensors, tuple(subject.name for subject, _ in pairs), {"networks": FOLDS, "figures": about}
+    bank = SliceBank(levelled_subjects(training), training.device)
+    cases = cut_cases(training, bank)
+    return coverage_weights(
+        trained_detector(training, bank, None).state_dict(), cases, names_of(bank.subjects)
     )

@@ -58,9 +58,11 @@ def whole_subjects(stacks: Sequence[LabelledStack], labels: Sequence[Label] = tu
     return subjects
 
 
-def cross_fitted(training: TrainingRun) -> list[tuple[Subject, Segmenter]]:
-    """Each subject with a segmenter that never saw it."""
-    subjects, segmenters = whole_subjects(training.stacks), []
+def cross_fitted(
+    training: TrainingRun, labels: Sequence[Label] = tuple(Label)
+) -> list[tuple[Subject, Segmenter]]:
+    """Each subject that has these structures drawn, with a segmenter that never saw it."""
+    subjects, segmenters = whole_subjects(training.stacks, labels), []
     for half in range(HALVES):
         unseen = {subject.name for subject in subjects if subject.group % HALVES == half}
         stacks = [stack for stack in training.stacks if stack.subject not in unseen and stack.drawn.all()]

@@ -1,52 +1,47 @@
 """Training one stage of the cascade (Xia et al. 2022, sections 2.6 and 2.7)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from cohort.kernels.completion.generator import PIXEL_MM, SIDE, Discriminator, Generator, advance, hints_for
-from cohort.kernels.values import LabelledStack
+from cohort.kernels.completion.generator import (
+    SLICES,
+    Generator,
+    GeneratorDesign,
+    Request,
+    advance,
+    hints_for,
+)
 from cohort.training.artefacts import smooth_noise
-from cohort.training.augmentation import Source, random_poses
+from cohort.training.augmentation import random_poses
+from cohort.training.critics import CriticOptimiser, Discriminator, Perception
 from cohort.training.learner import Learner, Optimiser, reduced_precision
+from cohort.training.slice_runs import Run, Runs, RunShape, SliceBank
 
-STAGE_STEPS = (4000, 800, 800)
-BATCH_SIZE = 16
-PERCEPTUAL_BATCH = 3  # VGG costs more than the rest of a step, so it sees part of each batch.
-REACH_MM = 45.0
-# The paper has no pixel loss. With 80 patients to learn from, it holds the frames steady.
-PIXEL, MASK, ADVERSARIAL, MATCHING, PERCEPTUAL = 1.0, 2.0, 0.02, 0.2, 0.05
-
-
-class Perception(nn.Module):
-    """VGG-16 as far as relu2_2, from torchvision's names for its weights."""
-
-    def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        super().__init__()
-
-        def pair(inputs: int, outputs: int) -> list[nn.Module]:
-            first, second = (
-                nn.Conv2d(inputs, outputs, 3, padding=1),
-                nn.Conv2d(outputs, outputs, 3, padding=1),
-            )
-            return [first, nn.ReLU(), second, nn.ReLU()]
-
-        self.features = nn.Sequential(*pair(3, 64), nn.MaxPool2d(2), *pair(64, 128))
-        self.load_state_dict({name: weights[name] for name in self.state_dict()})
-        self.requires_grad_(False)
-
-    def forward(self, image: Tensor) -> list[Tensor]:
-        fine = self.features[:4](image.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last))
-        return [fine, self.features[4:](fine)]
+DESIGN = GeneratorDesign()
+STAGE_STEPS = (10_000, 2000, 2000)
+BATCH_SIZE = 24
+PERCEPTUAL_BATCH = 8  # VGG costs more than the rest of a step, so it sees part of each batch.
+FIRST_RATE, TUNING_RATE, CRITIC_RATE = 2e-3, 8e-4, 6e-4
+LEVELS_MM = (-8.0, 42.0)
+SHIFT_MM, ZOOM, SHADING, EXPONENTS = 6.0, 0.7, 0.15, (0.4, 0.62)
+LEVEL_ERROR_MM = 1.5  # In use, the level that the generator is told is an estimate.
+# The weights of the losses. The paper's are the last three, and only the sharp image answers to them.
+LIKELIEST_PIXEL, MASK, SHARP_PIXEL = 1.0, 1.0, 0.4
+ADVERSARIAL, MATCHING, PERCEPTUAL = 0.1, 0.5, 0.1
 
 
 def distance(fakes: Sequence[Tensor], reals: Sequence[Tensor]) -> Tensor:
     gaps = [functional.l1_loss(fake, real.detach()) for fake, real in zip(fakes, reals, strict=True)]
     return torch.stack(gaps).mean()
+
+
+def pixel_loss(image: Tensor, truth: Tensor) -> Tensor:
+    return functional.smooth_l1_loss(image, truth, beta=0.5)
 
 
 class StageTrainer(Learner):
@@ -57,66 +52,63 @@ class StageTrainer(Learner):
         earlier: Sequence[Generator],
         critic: Discriminator,
         perception: Perception,
-        stacks: Sequence[LabelledStack],
+        bank: SliceBank,
         steps: int,
     ) -> None:
-        self.device = next(critic.parameters()).device
         self.earlier, self.critic, self.perception = [stage.eval() for stage in earlier], critic, perception
-        self.generator = deepcopy(earlier[-1]).train() if earlier else Generator().to(self.device)
-        rate = 1e-3 if earlier else 3e-3
-        super().__init__(steps, [Optimiser(self.generator, rate), Optimiser(critic, 3e-4)])
-        self.runs: list[tuple[Source, list[int], bool, float]] = []
-        for stack in stacks:
-            source = Source(stack, PIXEL_MM, self.device)
-            for is_apex in (False, True):
-                order = list(range(len(stack.images)))[:: -1 if is_apex else 1]
-                for last in range(len(earlier) + 1, round(REACH_MM / stack.slice_spacing_mm) + 1):
-                    inner = [last + 2 * source.step, last + source.step]
-                    if inner[0] < len(order):
-                        run = [order[place] for place in (*inner, *range(last, last - len(earlier) - 2, -1))]
-                        self.runs.append((source, run, is_apex, stack.slice_spacing_mm))
+        self.generator = deepcopy(earlier[-1]).train() if earlier else Generator(DESIGN).to(bank.device)
+        self.bank, self.runs = bank, Runs(bank, RunShape(len(earlier) + 1, LEVELS_MM))
+        rate = TUNING_RATE if earlier else FIRST_RATE
+        super().__init__(steps, [Optimiser(self.generator, rate), CriticOptimiser(critic, CRITIC_RATE)])
 
-    def batch(self, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        """(n, slice, plane, row, column) runs of three acquired slices and those to draw; end; spacing."""
-        runs = [self.runs[index] for index in rng.choice(len(self.runs), BATCH_SIZE)]
-        like = runs[0][0].images
-        poses = random_poses(BATCH_SIZE, SIDE, PIXEL_MM, 6, like, off_heart_chance=0)
-        planes = torch.stack(
-            [source.whole_slices(run, pose) for (source, run, _, _), pose in zip(runs, poses, strict=True)]
+    def batch(self, run: Run) -> tuple[Tensor, list[Request]]:
+        """(n, slice, plane, row, column) runs, each at ED or ES, and a request for each slice to draw."""
+        like, each, phases = run.cavity_mm, torch.arange(BATCH_SIZE), torch.randint(2, (BATCH_SIZE,))
+        poses_mm = random_poses(
+            BATCH_SIZE, DESIGN.side, DESIGN.pixel_mm, SHIFT_MM, like, off_heart_chance=0, zoom=ZOOM
         )
-        shading = (0.15 * smooth_noise((BATCH_SIZE, 1), 4, SIDE, like)).exp()
-        roots = (planes[:, :, 0] * shading) ** torch.empty(BATCH_SIZE, 1, 1, 1).uniform_(0.4, 0.62).to(like)
-        spread, mean = torch.std_mean(roots[:, 2:3], (2, 3), keepdim=True)
-        planes[:, :, 0] = (roots - mean) / spread
-        return planes, like.new_tensor([run[2] for run in runs]), like.new_tensor([run[3] for run in runs])
+        offsets_mm = poses_mm[:, None].expand(-1, run.slices.shape[1], -1, -1, -1)
+        images = self.bank.images_at(run.slices, offsets_mm)[each, :, phases]
+        shading = (SHADING * smooth_noise((BATCH_SIZE, 1), 4, DESIGN.side, like)).exp()
+        roots = (images * shading) ** torch.empty(BATCH_SIZE, 1, 1, 1).uniform_(*EXPONENTS)
+        spread, mean = torch.std_mean(roots[:, SLICES - 1, None], (2, 3), keepdim=True)
+        shares = self.bank.shares_at(run.slices, phases, offsets_mm)
+        planes = torch.cat([((roots - mean) / (spread + 1e-6))[:, :, None], shares], 2)
+
+        areas_mm2 = shares.sum((3, 4)) * DESIGN.pixel_mm**2
+        levels_mm = run.levels_mm[each, :, phases] + LEVEL_ERROR_MM * torch.randn(BATCH_SIZE, 1)
+        requests = [
+            Request(areas_mm2[:, place], levels_mm[:, place], run.is_apex, run.spacing_mm)
+            for place in range(SLICES, planes.shape[1])
+        ]
+        return planes, requests
 
     def learn(self, rng: np.random.Generator) -> Tensor:
-        planes, is_apex, spacing_mm = self.batch(rng)
-        stack, truth = planes[:, :3], planes[:, -1]
-        areas_mm2 = planes[:, 3:, 1:].sum((3, 4)) * PIXEL_MM**2
-        with reduced_precision(self.device):
+        with self.bank.device:  # Random numbers that are made on the device needn't wait for it.
+            planes, (*earlier_requests, request) = self.batch(self.runs.random(BATCH_SIZE))
+        stack, real, shares = planes[:, :SLICES], planes[:, -1, :1], planes[:, -1, 1:]
+        with reduced_precision(self.bank.device):
             with torch.no_grad():
-                for index, stage in enumerate(self.earlier):
-                    stack = advance(
-                        stack, *stage(stack, hints_for(stack, areas_mm2[:, index], is_apex, spacing_mm))
-                    )
-            image, scores = self.generator(stack, hints_for(stack, areas_mm2[:, -1], is_apex, spacing_mm))
-            fake, real = (self.critic(torch.cat([stack[:, :, 0], new], 1)) for new in (image, truth[:, :1]))
-            seen = [self.perception(new[:PERCEPTUAL_BATCH]) for new in (image, truth[:, :1])]
-            shares = torch.cat([1 - truth[:, 1:].sum(1, keepdim=True), truth[:, 1:]], 1)
-            loss = PIXEL * functional.smooth_l1_loss(image, truth[:, :1], beta=0.3) + PERCEPTUAL * distance(
-                *seen
+                for stage, earlier_request in zip(self.earlier, earlier_requests, strict=True):
+                    stack = advance(stack, stage(stack, hints_for(stack, earlier_request, DESIGN)))
+            drawing = self.generator(stack, hints_for(stack, request, DESIGN))
+            all_shares = torch.cat([1 - shares.sum(1, keepdim=True), shares], 1)
+            seen = [self.perception(image[:PERCEPTUAL_BATCH]) for image in (drawing.sharp, real)]
+            loss = (
+                LIKELIEST_PIXEL * pixel_loss(drawing.likeliest, real)
+                + MASK * functional.cross_entropy(drawing.scores, all_shares)
+                + SHARP_PIXEL * pixel_loss(drawing.sharp, real)
+                + PERCEPTUAL * distance(*seen)
             )
-            loss = loss + MASK * functional.cross_entropy(scores, shares)
+            # Only acquired slices are shown beside it: a drawn slice would match those drawn before it too well.
+            before = planes[:, :SLICES, 0]
+            judged = [self.critic(before, image, request) for image in (drawing.sharp, real)]
             critic_loss = torch.zeros_like(loss)
-            for fakes, reals in zip(fake, real, strict=True):
-                on_fake, on_real = fakes[-1].float(), reals[-1].float()
-                loss = (
-                    loss
-                    + ADVERSARIAL * (on_fake - 1).square().mean()
-                    + MATCHING * distance(fakes[:-1], reals[:-1])
-                )
-                critic_loss = critic_loss + on_fake.square().mean() + (on_real - 1).square().mean()
+            for (*fake_features, on_fake), (*real_features, on_real) in zip(*judged, strict=True):
+                loss = loss + ADVERSARIAL * (on_fake.float() - 1).square().mean()
+                loss = loss + MATCHING * distance(fake_features, real_features)
+                critic_loss = critic_loss + on_fake.float().square().mean()
+                critic_loss = critic_loss + (on_real.float() - 1).square().mean()
         critic_loss.backward(inputs=list(self.critic.parameters()), retain_graph=True)
         loss.backward(inputs=list(self.generator.parameters()))
         return loss

@@ -1,13 +1,18 @@
 """`cohort train imputer`."""
 
+from dataclasses import asdict
+
 import torch
 from safetensors.torch import load_file
 
-from cohort.kernels.completion.generator import Discriminator, Generator
+from cohort.kernels.completion.generator import Generator
 from cohort.kernels.networks.weights import Weights, prefixed
 from cohort.storage.errors import UsageError
-from cohort.training.generator_trainer import STAGE_STEPS, Perception, StageTrainer
-from cohort.training.training_run import TrainingRun, subjects_of
+from cohort.training.critics import Discriminator, Perception
+from cohort.training.generator_trainer import DESIGN, STAGE_STEPS, StageTrainer
+from cohort.training.slice_levels import levelled_subjects, names_of
+from cohort.training.slice_runs import SliceBank
+from cohort.training.training_run import TrainingRun
 
 VGG16 = "timm/vgg16.tv_in1k"
 
@@ -22,15 +27,20 @@ def download_perception() -> Perception:
         raise UsageError(f"training the imputer needs {VGG16} from huggingface.co: {error}") from error
 
 
+def stored_small(stage: Generator) -> dict[str, torch.Tensor]:
+    """The kernels in 16 bits, which halves the file."""
+    return {name: value.half() if value.ndim > 1 else value for name, value in stage.state_dict().items()}
+
+
 def train_imputer(training: TrainingRun) -> Weights:
+    perception, subjects = download_perception().to(training.device), levelled_subjects(training)
     torch.manual_seed(0)
-    stacks = [stack for stack in training.stacks if stack.drawn.all()]
-    critic, perception = Discriminator().to(training.device), download_perception().to(training.device)
+    critic, bank = Discriminator().to(training.device), SliceBank(subjects, training.device)
     stages: list[Generator] = []
     tensors: dict[str, torch.Tensor] = {}
     for index, steps in enumerate(STAGE_STEPS):
-        trainer = StageTrainer(stages, critic, perception, stacks, training.steps or steps)
+        trainer = StageTrainer(stages, critic, perception, bank, training.steps or steps)
         training.work_through(f"imputer{index}", trainer)
         stages.append(trainer.generator)
-        tensors |= prefixed(str(index), trainer.generator.state_dict())
-    return Weights(tensors, subjects_of(stacks))
+        tensors |= prefixed(str(index), stored_small(trainer.generator))
+    return Weights(tensors, names_of(subjects), {"design": asdict(DESIGN)})

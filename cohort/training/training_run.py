@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from cohort.kernels.networks.runtime import Runner
+from cohort.kernels.networks.runtime import Runner, fastest_precision
 from cohort.kernels.networks.weights import Weights
+from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.values import LabelledStack
 from cohort.pipeline.model_files import weights_path
 from cohort.pipeline.models import read_weights
@@ -65,6 +66,9 @@ class TrainingRun:
 
     def locator(self) -> Runner:
         return Runner(self.trained("locator").unet(), self.device, "float32")
+
+    def segmenter(self) -> Segmenter:
+        return Segmenter.from_weights(self.trained("segmenter"), self.device, fastest_precision(self.device))
 
     def unets(
         self,

@@ -1,115 +1,130 @@
-"""How many slices an end lacks, how large they would be, and how wrong that may be."""
+"""How much an end lacks, how large the missing slices would be, and how wrong that may be.
 
-from dataclasses import dataclass
+The detector, the valve planes and the taper of the slices each tell the outermost slice's level. A regression
+joins them. Whatever of that level the slice doesn't hold itself is missing.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.special import expit
 
-from cohort.kernels.completion.conv_lstm import DenseConvLSTM
-from cohort.kernels.completion.end_profile import area_features, count_features, reaches_past_ventricle
-from cohort.kernels.completion.end_view import end_view
-from cohort.kernels.geometry.heart import Heart
+from cohort.kernels.completion.detector import Detector, end_view, seen_levels_mm
+from cohort.kernels.completion.end_profile import EndProfile, level_below_mm, reaches_past_ventricle
+from cohort.kernels.completion.format_1.coverage import Format1Coverage
+from cohort.kernels.completion.regressors import area_terms, level_terms
+from cohort.kernels.completion.shortfall import (
+    ED,
+    MOST_IMPUTED,
+    CoverageModel,
+    Landmarks,
+    Shortfall,
+    without_specks,
+)
+from cohort.kernels.geometry.heart import ENDS, End, Heart
+from cohort.kernels.networks.runtime import BatchRunner
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.values import Array
 
-MOST_IMPUTED = 3
-KNOTS_MM = np.array([5.0, 15.0, 25.0, 35.0])
-KNOT_FREEDOM = 0.5
-LEAST_AREA_MM2 = 15.0
+# Masks from another tool come without valve planes, so the base has a fit that does without.
+FITS = ("base", "base_without_valves", "apex")
+LIKE_SHARE, LEAST_LIKE_CASES = 0.15, 40
+# The standard errors of a level. The stack's is measured; the long axis's are assumed.
+STACK_SPREAD_MM, STACK_SPREAD_PER_MM = 2.0, 0.08
+LONG_AXIS_SPREAD_MM = {"base": 4.0, "apex": 6.0}
+TIP_WITHOUT_CAVITY_MM = 1.5
 
 
-def knot_shares(length_mm: Array) -> Array:
-    """(n, knot) weights of linear interpolation."""
-    return np.transpose([np.interp(length_mm, KNOTS_MM, row) for row in np.eye(len(KNOTS_MM))])
+@dataclass(frozen=True)
+class EndFit:
+    """The regressions of one end. Its *lost length* is the outermost slice's level at ED, less a slice spacing.
+
+    level_weights: (term, phase). area_weights: (phase, structure, term).
+    least_lost_mm: the lost length from which slices are added.
+    count_offset: added to the lost length in slices, it rounds to the count.
+    chance_weights: the slope on the lost length, and the intercept, of the logit that a slice is missing.
+    errors: (case, phase, structure) truth minus completion, in units of each stack's `widest_slice_ml`.
+    error_lost_mm: (case,) the lost length that each of those stacks seemed to have.
+    """
+
+    level_weights: Array
+    area_weights: Array
+    least_lost_mm: Array
+    count_offset: Array
+    chance_weights: Array
+    errors: Array
+    error_lost_mm: Array
+
+    def levels_mm(self, profile: EndProfile) -> Array:
+        """(phase,) of the outermost slice."""
+        return np.asarray(level_terms(profile) @ self.level_weights)
+
+    def count(self, lost_mm: float, spacing_mm: float) -> int:
+        if lost_mm <= self.least_lost_mm:
+            return 0
+        return int(np.clip(np.rint(lost_mm / spacing_mm + self.count_offset), 1, MOST_IMPUTED + 1))
+
+    def shortfall(self, profile: EndProfile, levels_mm: Array) -> Shortfall:
+        lost_mm = levels_mm[ED] - profile.spacing_mm
+        missing, (slope, intercept) = self.count(lost_mm, profile.spacing_mm), self.chance_weights
+        terms = area_terms(profile, levels_mm, missing)[:MOST_IMPUTED]
+        outward_mm = profile.spacing_mm * np.arange(1, len(terms) + 1)
+        return Shortfall(
+            missing=missing,
+            chance=float(expit(slope * lost_mm + intercept)),
+            areas_mm2=without_specks((terms * self.area_weights).sum(-1)),
+            levels_mm=levels_mm - outward_mm[:, None],
+            errors_ml=self.like_errors(lost_mm) * profile.widest_slice_ml,
+        )
+
+    def like_errors(self, lost_mm: float) -> Array:
+        """Of the stacks that seemed to have lost about as much, and were treated alike."""
+        is_treated_otherwise = (self.error_lost_mm > self.least_lost_mm) != (lost_mm > self.least_lost_mm)
+        order = np.lexsort([np.abs(self.error_lost_mm - lost_mm), is_treated_otherwise])
+        return np.asarray(self.errors[order[: max(LEAST_LIKE_CASES, round(LIKE_SHARE * len(order)))]])
 
 
-def count_design(features: Array, spacing_mm: float) -> Array:
-    """A row for each question "are j or more slices missing?", put as a length so that any spacing works."""
-    length_mm = (np.arange(MOST_IMPUTED + 1) + 0.5) * spacing_mm
-    shares = knot_shares(length_mm)
-    by_knot = KNOT_FREEDOM * (shares[:, :, None] * features).reshape(len(shares), -1)
-    return np.asarray(np.c_[np.tile(features, (len(shares), 1)), by_knot, 5 * shares, length_mm / 2])
+def level_by_long_axis_mm(heart: Heart, end: End, landmarks: Landmarks) -> float | None:
+    """Of that end's outermost slice, at ED. `heart` is base first."""
+    if end == "base" and landmarks.mitral_mm is not None:
+        return float(level_below_mm(heart, landmarks.mitral_mm[heart.phases[ED]]))
+    if end == "apex" and landmarks.apex_mm is not None:
+        return float(landmarks.apex_mm - heart.depth_mm[-1] - TIP_WITHOUT_CAVITY_MM)
+    return None
 
 
-def area_design(features: Array, count: int, spacing_mm: float) -> Array:
-    """A row for each of `count` missing slices: the features, weighted by how far out and how near the end."""
-    out = np.arange(1, count + 1) * spacing_mm / 10
-    left = out[-1] - out
-    weights = np.c_[np.ones(count), 0.3 * (out - 1), np.exp(-2 * left), np.exp(-0.7 * left)]
-    return np.asarray(np.c_[(weights[:, :, None] * features).reshape(count, -1), 30 * weights])
-
-
-def count_from(chances: Array, threshold: float) -> int:
-    """Past the threshold, the median count given that something is missing."""
-    return 0 if chances[0] <= threshold else int((chances >= chances[0] / 2).sum())
-
-
-def predicted_areas_mm2(weights: Array, features: Array, count: int, spacing_mm: float) -> Array:
-    """(missing slice, ED and ES, structure)."""
-    areas = 100 * area_design(features, count, spacing_mm) @ weights
-    return np.where(areas > LEAST_AREA_MM2, areas, 0).reshape(count, 2, 3)
+def long_axis_weight(level_mm: float, end: End) -> float:
+    """The further a stack ends from the valve or the apex, the more the long axis counts beside it."""
+    stack_variance = (STACK_SPREAD_MM + STACK_SPREAD_PER_MM * abs(level_mm)) ** 2
+    return stack_variance / (stack_variance + LONG_AXIS_SPREAD_MM[end] ** 2)
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """`missing` stops at MOST_IMPUTED + 1. `chance` is that of one slice or more."""
+    detector: BatchRunner
+    fits: dict[str, EndFit]
 
-    missing: int
-    chance: float
+    def shortfalls(self, heart: Heart, landmarks: Landmarks) -> dict[End, Shortfall]:
+        return {end: self.shortfall(heart, end, landmarks) for end in ENDS}
 
-
-@dataclass(frozen=True)
-class EndModel:
-    """errors_ml: (case, ED and ES, structure), truth minus completion on subjects left out of the fit.
-
-    error_counts, error_scales: (case,) the slices that each was given, and `error_scale` for it.
-    """
-
-    networks: tuple[DenseConvLSTM, ...]
-    centre: Array
-    scale: Array
-    count_weights: Array
-    threshold: Array
-    area_weights: Array
-    errors_ml: Array
-    error_counts: Array
-    error_scales: Array
-
-    @classmethod
-    def from_weights(cls, weights: Weights, end: str) -> "EndModel":
-        networks = tuple(DenseConvLSTM().eval() for _ in range(weights.about["networks"]))
-        for index, network in enumerate(networks):
-            network.load_state_dict(weights.under(f"{end}{index}"))
-        return cls(networks, **weights.arrays(end))
-
-    @torch.inference_mode()
-    def coverage(self, heart: Heart, beyond_mm: float | None) -> Coverage:
-        """`heart` has this end first. An end with a slice beyond the ventricle is whole."""
-        if reaches_past_ventricle(heart):
-            return Coverage(0, 0.0)
-        view = end_view(heart)[None]
-        votes = np.mean([network(view)[0].numpy() for network in self.networks], 0)
-        features = (np.append(count_features(heart, beyond_mm), votes) - self.centre) / self.scale
-        chances = chances_from(self.count_weights, features, heart.spacing_mm)
-        return Coverage(count_from(chances, float(self.threshold)), float(chances[0]))
-
-    def areas_mm2(self, heart: Heart, count: int) -> Array:
-        return predicted_areas_mm2(self.area_weights, area_features(heart), count, heart.spacing_mm)
-
-    def likely_errors_ml(self, heart: Heart, count: int) -> Array:
-        """(case, ED and ES, structure) errors of like completions, scaled to this heart."""
-        distance = np.abs(self.error_counts - count)
-        like = distance == distance.min()
-        return np.asarray(
-            self.errors_ml[like] * (error_scale(heart) / self.error_scales[like])[:, None, None]
-        )
+    def shortfall(self, heart: Heart, end: End, landmarks: Landmarks) -> Shortfall:
+        """An end with a slice beyond the ventricle is whole."""
+        outward = heart.from_end(end)
+        if reaches_past_ventricle(outward) or (end == "base" and landmarks.base_is_whole):
+            return Shortfall()
+        valves_mm = landmarks.valves_mm if end == "base" else None
+        profile = EndProfile.of(outward, seen_levels_mm(self.detector, end_view(outward), end), valves_mm)
+        fit = self.fits["base_without_valves" if end == "base" and valves_mm is None else end]
+        levels_mm, by_long_axis_mm = fit.levels_mm(profile), level_by_long_axis_mm(heart, end, landmarks)
+        gap_mm = 0.0 if by_long_axis_mm is None else by_long_axis_mm - levels_mm[ED]
+        shortfall = fit.shortfall(profile, levels_mm + long_axis_weight(levels_mm[ED], end) * gap_mm)
+        return replace(shortfall, long_axis_gap_mm=gap_mm)
 
 
-def chances_from(weights: Array, features: Array, spacing_mm: float) -> Array:
-    """Of one slice or more missing, of two or more, and so on."""
-    return np.minimum.accumulate(0.5 + np.tanh(count_design(features, spacing_mm) @ weights / 2) / 2)
-
-
-def error_scale(heart: Heart) -> float:
-    """Errors grow with the heart's girth and with the depth of a slice."""
-    return float(heart.areas_mm2[:, heart.phases[0]].sum(1).max() * heart.spacing_mm / 1000)
+def load_coverage(weights: Weights, device: torch.device) -> CoverageModel:
+    if "networks" in weights.about:
+        return Format1Coverage.from_weights(weights)
+    detector = Detector()
+    detector.load_state_dict(weights.under("detector"))
+    return Coverage(BatchRunner(detector, device), {name: EndFit(**weights.arrays(name)) for name in FITS})

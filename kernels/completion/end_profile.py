@@ -1,8 +1,11 @@
 """What the slice areas say of one end of a stack. `heart` always has that end first."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import ndimage
 
+from cohort.kernels.completion.shortfall import ED, widest_slice_ml
 from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.values import Array, Label
 
@@ -10,8 +13,42 @@ PROBE_DEPTHS_MM = (0.0, 10.0, 20.0, 30.0)
 LEAST_CAVITY_MM2 = 20.0
 
 
+@dataclass(frozen=True)
+class EndProfile:
+    """All that the coverage model knows of an end.
+
+    probed_mm2: (depth, phase, structure) areas at PROBE_DEPTHS_MM. largest_mm2: (phase, structure).
+    seen_mm: (slice, phase) the outermost slice's level, by what the detector makes of each of three slices.
+    by_valves_mm: (phase, valve) its level by the segmenter's planes, where there are any.
+    """
+
+    spacing_mm: float
+    widest_slice_ml: float
+    probed_mm2: Array
+    largest_mm2: Array
+    seen_mm: Array
+    by_valves_mm: Array | None
+
+    @classmethod
+    def of(cls, heart: Heart, seen_levels_mm: Array, valves_mm: Array | None) -> "EndProfile":
+        inward_mm = heart.depth_mm[heart.outer_trio] - heart.depth_mm[0]
+        return cls(
+            spacing_mm=heart.spacing_mm,
+            widest_slice_ml=widest_slice_ml(heart),
+            probed_mm2=probed_areas_mm2(heart),
+            largest_mm2=heart.areas_mm2[:, heart.phases, Label.LV :].max(0),
+            seen_mm=seen_levels_mm - inward_mm[:, None],
+            by_valves_mm=None if valves_mm is None else level_below_mm(heart, valves_mm[heart.phases]),
+        )
+
+
+def level_below_mm(heart: Heart, plane_mm: Array) -> Array:
+    """The first slice's level, if the ventricle ends at that plane."""
+    return np.asarray(heart.depth_mm[0] + heart.spacing_mm / 2 - plane_mm)
+
+
 def reaches_past_ventricle(heart: Heart) -> bool:
-    return bool(heart.areas_mm2[0, heart.phases[0], Label.LV] < LEAST_CAVITY_MM2)
+    return bool(heart.areas_mm2[0, heart.phases[ED], Label.LV] < LEAST_CAVITY_MM2)
 
 
 def probed_areas_mm2(heart: Heart) -> Array:
@@ -31,49 +68,3 @@ def ring_shape(mask: Array) -> tuple[float, float]:
     edge = ndimage.binary_dilation(cavity) & ~cavity
     minor, major = np.linalg.eigvalsh(np.cov(cavity.nonzero()))
     return float((mask[edge] == Label.MYOCARDIUM).mean()), float(np.sqrt(max(minor, 0) / major))
-
-
-def landmarks(image: Array, mask: Array, pixel_mm: tuple[float, float]) -> list[float]:
-    """Signs of a slice's level: dark papillary muscle in the cavity, and how long and how bent the RV is."""
-    blood = image[ndimage.binary_erosion(mask == Label.LV.value)].astype(float) - image.min()
-    dark_share = (blood < 0.65 * np.quantile(blood, 0.75)).mean() if len(blood) else 0.0
-    rv_mm = np.argwhere(mask == Label.RV.value) * pixel_mm
-    if len(rv_mm) < 4:
-        return [np.sqrt(dark_share), 0, 0]
-    return [np.sqrt(dark_share), *np.sqrt(np.linalg.eigvalsh(np.cov(rv_mm.T)).clip(0))]
-
-
-def lengths_mm(heart: Heart, beyond_mm: float) -> Array:
-    """(ED and ES, structure) how far each reaches from this end, with what the other end lacks."""
-    areas = heart.areas_mm2[:, heart.phases, 1:]
-    fullness = np.maximum.accumulate(np.minimum(1, areas / (0.3 * areas.max(0) + 1))[::-1])
-    return np.asarray(fullness.sum(0) * heart.spacing_mm + beyond_mm)
-
-
-def count_features(heart: Heart, beyond_mm: float | None) -> Array:
-    """Sizes of the outer slices, how they taper and beat, and what the outermost ones show.
-
-    `beyond_mm` is the length missing at the other end; where that isn't known yet, lengths are left out.
-    """
-    areas = probed_areas_mm2(heart)
-    outer = np.sqrt((areas[..., 0] + areas[..., 1]) / np.pi)
-    whole = heart.areas_mm2[:, heart.phases]
-    widest = np.sqrt((whole[..., Label.LV] + whole[..., Label.MYOCARDIUM]).max(0) / np.pi) + 1
-    shares = areas[:3] / (whole[..., 1:].max(0) + 50)
-    parts = [np.sqrt(areas[:3] / np.pi), outer[:3] - outer[1:], outer / widest, shares, widest]
-    parts += [np.array(ring_shape(heart.masks[0, frame])) for frame in heart.phases]
-    for index in np.abs(heart.depth_mm[:, None] - heart.depth_mm[0] - PROBE_DEPTHS_MM[:3]).argmin(0):
-        parts += [
-            np.array(landmarks(heart.pixels[index, frame], heart.masks[index, frame], heart.pixel_mm))
-            for frame in heart.phases
-        ]
-    if beyond_mm is not None:
-        parts += [lengths := lengths_mm(heart, beyond_mm), lengths / widest[:, None]]
-    return np.concatenate([np.ravel(part) for part in parts])
-
-
-def area_features(heart: Heart) -> Array:
-    """The outer slices' areas and the largest, in cm²: a missing slice's areas are near linear in them."""
-    return np.asarray(
-        np.append(probed_areas_mm2(heart)[:3], heart.areas_mm2[:, heart.phases, 1:].max(0)) / 100
-    )

@@ -1,27 +1,46 @@
 """Drawing the slices that a stack lacks, with masks of given areas."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy import ndimage
-from torch import Tensor
 
-from cohort.kernels.completion.generator import PIXEL_MM, SIDE, STAGES, Generator, advance, hints_for
+from cohort.kernels.completion.generator import (
+    FORMAT_1_DESIGN,
+    STAGES,
+    Drawing,
+    Generator,
+    GeneratorDesign,
+    Request,
+    advance,
+    hints_for,
+)
 from cohort.kernels.geometry.heart import STRUCTURES, Heart
 from cohort.kernels.geometry.window import Window, out_of_window
-from cohort.kernels.networks.runtime import CPU_BATCH
+from cohort.kernels.networks.runtime import BatchRunner
 from cohort.kernels.networks.weights import Weights
+from cohort.kernels.segmentation.key_frames import between_keys, key_frames
 from cohort.kernels.values import Array
 
 BLEND_MM = 5.0
+CPU_BATCH = 4
 
 
-def load_cascade(weights: Weights, device: torch.device) -> tuple[Generator, ...]:
-    stages = tuple(Generator().eval() for _ in range(STAGES))
-    for index, stage in enumerate(stages):
-        stage.load_state_dict(weights.under(str(index)))
-    return tuple(stage.to(device) for stage in stages)
+@dataclass(frozen=True)
+class Cascade:
+    """A generator for the first missing slice, one for the second and one for the third."""
+
+    design: GeneratorDesign
+    stages: tuple[BatchRunner, ...]
+
+    @classmethod
+    def from_weights(cls, weights: Weights, device: torch.device) -> "Cascade":
+        design = GeneratorDesign(**weights.about["design"]) if "design" in weights.about else FORMAT_1_DESIGN
+        stages = [Generator(design) for _ in range(STAGES)]
+        for index, stage in enumerate(stages):
+            stage.load_state_dict(weights.under(str(index)))
+        return cls(design, tuple(BatchRunner(stage, device, cpu_batch=CPU_BATCH) for stage in stages))
 
 
 def masks_of_area(chances: Array, areas_mm2: Array, pixel_mm: tuple[float, float]) -> Array:
@@ -35,11 +54,11 @@ def masks_of_area(chances: Array, areas_mm2: Array, pixel_mm: tuple[float, float
     return masks.reshape(len(chances), *chances.shape[2:])
 
 
-def through_cycle(heart: Heart, areas_mm2: Array) -> Array:
-    """(slice, frame, structure) from areas at ED and ES: they beat in step with the acquired volume."""
-    curve = heart.lv_curve
-    contraction = ((curve.max() - curve) / max(np.ptp(curve), 1))[:, None]
-    return np.asarray(areas_mm2[:, :1] * (1 - contraction) + areas_mm2[:, 1:] * contraction)
+def through_cycle(heart: Heart, at_ed_and_es: Array) -> Array:
+    """(frame, ...) from (phase, ...) values. They beat in step with the acquired volume, so they can't flicker."""
+    curve, (ed, es) = heart.lv_curve, heart.phases
+    contraction = np.clip((curve[ed] - curve) / max(curve[ed] - curve[es], 1), 0, 1)
+    return np.tensordot(np.column_stack([1 - contraction, contraction]), at_ed_and_es, 1)
 
 
 def as_stored(values: Array, dtype: np.dtype[np.generic]) -> Array:
@@ -49,32 +68,40 @@ def as_stored(values: Array, dtype: np.dtype[np.generic]) -> Array:
     return values.astype(dtype)
 
 
-def draw(stage: Generator, stack: Tensor, hints: Tensor) -> tuple[Tensor, Tensor]:
-    size = len(stack) if stack.is_cuda else CPU_BATCH
-    images, scores = zip(*map(stage, stack.split(size), hints.split(size)), strict=True)
-    return torch.cat(images), torch.cat(scores)
-
-
 @torch.inference_mode()
 def extend(
-    heart: Heart, is_apex: bool, areas_mm2: Array, cascade: Sequence[Generator]
+    heart: Heart, is_apex: bool, areas_mm2: Array, levels_mm: Array, cascade: Cascade
 ) -> tuple[Array, Array]:
-    """Pixels and masks of the slices before `heart`'s first, nearest first. Only the heart's crop is drawn."""
-    device, window = next(cascade[0].parameters()).device, Window(heart.centre_mm, (SIDE, SIDE), PIXEL_MM)
-    stack, floor = heart.outermost(slice(None), window, device)
+    """Pixels and masks of the slices before `heart`'s first, nearest first. Only the heart's crop is drawn.
+
+    areas_mm2: (slice, phase, structure) and levels_mm: (slice, phase) of those slices.
+    The generators draw key frames, and the frames between are interpolated.
+    """
+    design, frames = cascade.design, heart.pixels.shape[1]
+    window = Window(heart.centre_mm, (design.side, design.side), design.pixel_mm)
+    spans = window.covered(heart.pixels.shape[2:], heart.pixel_mm)
+    keys = key_frames(heart.pixels[heart.outer_trio, :, *spans])
+    to_frames = between_keys(keys, frames)
+    stack, darkest = heart.outermost(keys, window, torch.device("cpu"))
     spread, mean = torch.std_mean(stack[:, -1, 0].sqrt())
     stack[:, :, 0] = (stack[:, :, 0].sqrt() - mean) / (spread + 1e-9)
-    spans, by_frame = window.covered(heart.pixels.shape[2:], heart.pixel_mm), through_cycle(heart, areas_mm2)
-    pixels, masks = (np.zeros((len(by_frame), *a.shape[1:]), a.dtype) for a in (heart.pixels, heart.masks))
-    pixels[:] = floor
-    settings = [stack.new_full((len(stack),), value) for value in (is_apex, heart.spacing_mm)]
-    for index, (stage, areas) in enumerate(zip(cascade, by_frame, strict=False)):
-        image, scores = draw(stage, stack, hints_for(stack, stack.new_tensor(areas), *settings))
-        stack = advance(stack, image, scores)
-        planes = torch.cat([(image * spread + mean).clamp(min=0).square(), scores.softmax(1)[:, 1:]], 1)
-        on_grid = out_of_window(planes, window, spans, heart.pixel_mm).cpu().numpy()
-        pixels[index, :, *spans] = as_stored(on_grid[:, 0] + floor, pixels.dtype)
-        masks[index, :, *spans] = masks_of_area(on_grid[:, 1:], areas, heart.pixel_mm)
+
+    pixels = np.full((len(areas_mm2), *heart.pixels.shape[1:]), darkest, heart.pixels.dtype)
+    masks = np.zeros(pixels.shape, heart.masks.dtype)
+    for index, stage in enumerate(cascade.stages[: len(areas_mm2)]):
+        frame_areas_mm2 = through_cycle(heart, areas_mm2[index])
+        request = Request(
+            areas_mm2=stack.new_tensor(frame_areas_mm2[keys]),
+            level_mm=stack.new_tensor(through_cycle(heart, levels_mm[index])[keys]),
+            is_apex=stack.new_full((len(keys),), is_apex),
+            spacing_mm=stack.new_full((len(keys),), heart.spacing_mm),
+        )
+        stack = advance(stack, Drawing(*stage(stack, hints_for(stack, request, design))))
+        drawn = torch.tensordot(to_frames, stack[:, -1], 1)
+        drawn[:, 0] = (drawn[:, 0] * spread + mean).clamp(min=0).square()
+        on_grid = out_of_window(drawn, window, spans, heart.pixel_mm).numpy()
+        pixels[index, :, *spans] = as_stored(on_grid[:, 0] + darkest, pixels.dtype)
+        masks[index, :, *spans] = masks_of_area(on_grid[:, 1:], frame_areas_mm2, heart.pixel_mm)
     return pixels, masks
 
 

@@ -83,6 +83,12 @@ class Heart:
         flipped = {name: getattr(self, name)[::-1] for name in ("pixels", "masks", "areas_mm2", "shares")}
         return replace(self, depth_mm=self.depth_mm[-1] - self.depth_mm[::-1], **flipped)
 
+    @property
+    def outer_trio(self) -> slice:
+        """Three of the first slices, about 10 mm apart, from the inner one to the outermost."""
+        step = min(context_step(self.spacing_mm), (len(self.pixels) - 1) // 2)
+        return slice(2 * step, None, -step)
+
     def outermost(
         self, frames: list[int] | slice, window: Window, device: torch.device
     ) -> tuple[Tensor, float]:
@@ -90,10 +96,8 @@ class Heart:
 
         The image counts up from its darkest pixel, whose value is returned too.
         """
-        step = min(context_step(self.spacing_mm), (len(self.pixels) - 1) // 2)
-        trio = slice(2 * step, None, -step)
         sample = Sampler(self.pixels.shape[2:], self.pixel_mm, window, device)
-        pixels, masks = self.pixels[trio, frames], self.masks[trio, frames]
+        pixels, masks = self.pixels[self.outer_trio, frames], self.masks[self.outer_trio, frames]
         planes = [sample(pixels), *(sample(masks == label.value) for label in STRUCTURES)]
         return torch.stack(planes, 2).transpose(0, 1), float(
             pixels[:, :, sample.spans[0], sample.spans[1]].min()

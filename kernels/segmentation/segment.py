@@ -62,6 +62,12 @@ class Segmentation:
     def ended_at(self, planes: ValvePlanes) -> "Segmentation":
         return replace(self, planes=planes, shares=planes.shares(self.turn.depth_mm(self.cine)))
 
+    @property
+    def seen_planes_mm(self) -> Array | None:
+        """(frame, valve), if a network placed the planes. Those taken from masks can't lie beyond the stack."""
+        is_seen = self.evidence is not None and not np.isnan(self.evidence.depths_mm).all()
+        return self.planes.depth_mm if is_seen else None
+
     @cached_property
     def outline_areas_mm2(self) -> Array:
         return slice_areas_mm2(self.outlines, self.cine.pixel_mm)

@@ -71,8 +71,8 @@ COVERAGE = (
     Column("apical_slices_imputed", "int32", "", "Synthetic slices added at the apex"),
     Column("middle_slices_imputed", "int32", "", "Lost slices filled in between acquired ones"),
     *variants("acquired", "from acquired slices alone"),
-    *variants("lower", "low end of its 95% interval. Null unless an end was completed"),
-    *variants("upper", "high end of its 95% interval. Null unless an end was completed"),
+    *variants("lower", "low end of its 95% interval. Null where both ends pass the LV"),
+    *variants("upper", "high end of its 95% interval. Null where both ends pass the LV"),
 )
 SHAPE_INDICES = (
     measure(

@@ -60,7 +60,9 @@ def describe(records):
     stages = Counter()
     for record in records:
         stages.update({stage: seconds / len(records) for stage, seconds in record.core_seconds.items()})
-    completed = sum("lv_edv_lower_ml" in record.indices for record in records)
+    completed = sum(
+        any(record.indices.get(f"{end}_slices_imputed") for end in ("basal", "apical")) for record in records
+    )
     print(f"  {completed} of {len(records)} completed; {dict(Counter(record.status for record in records))}")
     print(f"  Causes: {dict(Counter(cause for record in records for cause in record.causes))}")
     each = ", ".join(f"{stage} {seconds:.3f}" for stage, seconds in stages.items())

@@ -83,7 +83,8 @@ def test_exports_keep_synthetic_slices_apart_and_agree_with_the_table(runs, tmp_
         voxels = (np.asarray(image.dataobj)[..., row["ed_frame"]] == 1).sum()
         assert voxels * np.prod(image.header.get_zooms()[:3]) / 1000 == pytest.approx(row[name], rel=1e-3)
     cohort.export(runs[0] / "off", masks=tmp_path)
-    assert [file.name for file in folder.iterdir()] == ["seg_sa.nii.gz"]
+    assert [file.name for file in folder.glob("*.nii.gz")] == ["seg_sa.nii.gz"]
+    assert not list(folder.glob("*completed*"))
 
 
 def test_exported_meshes_mark_what_rests_on_synthetic_slices(runs, tmp_path):
