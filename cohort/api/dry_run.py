@@ -1,4 +1,4 @@
-"""`cohort run --dry-run`: what a run would do, from names and sizes alone. Nothing is written."""
+"""`cohort run --dry-run`: what a run would do, from names, sizes and a few headers. Nothing is written."""
 
 import shutil
 from collections import Counter
@@ -12,6 +12,7 @@ from cohort.execution.jobs import plan_jobs
 from cohort.pipeline.settings import Settings
 from cohort.storage.files import PathLike, is_remote, location
 from cohort.storage.inputs.discovery import discover, skipped_lines
+from cohort.storage.inputs.sources import Source
 from cohort.storage.store.folder import MARKER, Store, check_unused
 from cohort.storage.store.withdrawals import is_withdrawn, with_usual_names
 
@@ -44,6 +45,10 @@ class DryRun:
             lines.append(f"{self.matched} of {self.found.total() - self.excluded} match the covariates")
         free = "" if self.free_bytes is None else f", and {self.free_bytes / 1e9:.1f} GB is free"
         return "\n".join([*lines, f"It needs about {self.needed_bytes / 1e9:.2f} GB of disk{free}"])
+
+
+def view_bytes(source: Source) -> int:
+    return sum(file.stat().st_size for file in source.files_of(source.long_axes)) if source.long_axes else 0
 
 
 def dry_run(
@@ -85,8 +90,7 @@ def dry_run(
     fresh = [(job.source, job.record) for job in jobs if job.source]
     faults = [(source.name, ": ".join(source.fault)) for source, _ in fresh if source.fault]
     needed = sum(
-        ZARR_SHARE[source.layout]
-        * (record.origin.size_bytes + sum(p.stat().st_size for p in source.long_axes))
+        ZARR_SHARE[source.layout] * (record.origin.size_bytes + view_bytes(source))
         for source, record in fresh
         if not source.fault
     )

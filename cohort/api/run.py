@@ -16,6 +16,7 @@ from cohort.execution.jobs import Job, plan_ingest, plan_jobs
 from cohort.pipeline.settings import Settings
 from cohort.storage.files import PathLike, is_remote, location
 from cohort.storage.inputs.discovery import discover
+from cohort.storage.inputs.stored_names import forget_outdated_failures
 from cohort.storage.store.folder import MARKER, Store
 from cohort.storage.store.progress import reporting
 
@@ -118,6 +119,7 @@ def run(
     store = Store.create(out) if inputs else Store.open(out)
     with store.locked():
         removal = remove_participants(store, excluded, (source.name for source in found.sources))
+        forget_outdated_failures(found, store)
         jobs = plan_jobs(found.sources, store, provenance["method"], settings.masks)
         if jobs and compute.is_local:
             start_fork_server(FOR_MEASURING)

@@ -124,7 +124,8 @@ def plan_jobs(
     for job, earlier in candidates(sources, store, method):
         name = job.record.name
         history = read_history(store, name) if name in corrected else History()
-        job = replace(job, given_mask=new_mask(given_masks.get(name), earlier, history))
+        if given_mask := new_mask(given_masks.get(name), earlier, history):
+            job = replace(job, given_mask=given_mask)
         if not is_done(job, earlier, history):
             jobs.append(job)
     return jobs

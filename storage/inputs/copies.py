@@ -67,9 +67,11 @@ def drop_marked_copies(found: Found) -> None:
     originals = {source.name: source for source in found.sources}
     sources = []
     for source in found.sources:
-        original = originals.get(without_copy_mark(source.name), source)
-        may_be_copy = original.name != source.name and len(source.paths) == len(original.paths) == 1
-        if may_be_copy and are_copies(source.paths[0], original.paths[0]):
+        name = source.name
+        unmarked = without_copy_mark(name) if source.visit is None else name
+        original = originals.get(unmarked) if unmarked != name else None
+        pair = (*source.paths, *original.paths) if original and source.paths and original.paths else ()
+        if len(pair) == 2 and are_copies(*pair):
             found.skipped.append((source.paths[0], A_COPY))
         else:
             sources.append(source)

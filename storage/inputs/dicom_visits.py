@@ -180,7 +180,7 @@ class DicomSearch:
             if owner and len(parts) > 1 and make_one_study([[part] for part in parts]):
                 self.found.sources.append(source_of(identity_named(owner), [part.path for part in parts]))
             else:
-                self.found.sources += [source_of(self.identity(part.path), [part.path]) for part in parts]
+                self.found.sources += [Source(*self.identity(p.path), "archive", (p.path,)) for p in parts]
 
     def identity(self, path: Path) -> Identity:
         return identity_at(path, self.root.path)

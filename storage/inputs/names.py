@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from itertools import chain
 from pathlib import Path
 
 from cohort.storage.identity import VISIT_WORD, Identity, as_text, identity_of, without_ending
@@ -12,6 +11,7 @@ NIFTI_ENDINGS = (".nii", ".nii.gz")
 MOST_NAME_BYTES = 200
 
 SEPARATORS = "-_. "
+WORD_IN_NAME = re.compile(rf"[^{SEPARATORS}]+")
 SERIES_WORD = (
     r"sax?|short|shortaxis|long|axis|lax?|[hv]la|[234]ch?|cines?|4d|stack|segmented|retro|trufi|truefisp|fiesta"
     r"|s?btfe|bffe|b?ssfp|tf2d|series|ser|slice|frame|phase|localizer|scout"
@@ -38,6 +38,8 @@ LIKE_A_VISIT = re.compile(
 )
 SESSION = re.compile(r"ses-[a-zA-Z0-9]+|(?:19|20)\d\d[-_.]\d\d[-_.]\d\d")
 BIOBANK_ID, IMAGING_INSTANCES = re.compile(r"\d{7}", re.ASCII), ("2", "3")
+NO_PERSON = [each.pattern for each in (GENERIC, NUMBERED_VISIT, FIRST_VISIT, LATER_VISIT)]
+NAMES_NO_PERSON = re.compile("|".join([*NO_PERSON, *IMAGING_INSTANCES]), re.I)
 GROUP = re.compile(
     r"(?:site|centre|center|hospital|batch|cohort|group|train(?:ing)?|test(?:ing)?|val(?:idate|idation)?"
     r"|patients|subjects|participants|people|controls|cases)(?:[-_ ]?(?:\d{1,3}|[a-z]))?",
@@ -75,7 +77,7 @@ def owner_in(name: str) -> str:
     """A name without the words at its end that describe a series: `007` of `007_cine_sax_5`, and nothing of `sa`."""
     stem = without_ending(name)
     end = len(stem)
-    for word in reversed(list(re.finditer(rf"[^{SEPARATORS}]+", stem))):
+    for word in reversed(list(WORD_IN_NAME.finditer(stem))):
         if SERIES_START.fullmatch(word[0]):
             end = word.start()
         elif not SERIES_REST.fullmatch(word[0]):
@@ -146,8 +148,10 @@ def identity_at(path: Path, root: Path) -> Identity:
 
     A name that tells no person, as in `007/followup/dicom.zip`, leaves that to the folders above it.
     """
+    if not NAMES_NO_PERSON.fullmatch(without_ending(path.name)):
+        return identity_named(path.name)
     visit = None
-    for holder in chain([path], path.parents):
+    for holder in (path, *path.parents):
         is_participant = holder.name.startswith("sub-") or BIOBANK_ID.fullmatch(holder.name)
         if holder == root and not (is_participant and visit is not None):
             break

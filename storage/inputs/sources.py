@@ -66,12 +66,12 @@ class Source:
         if self.layout == "zarr":
             array = "image" if (self.paths[0] / "image").exists() else "long_axis"
             return [self.paths[0].joinpath(array, "c", "0", "0", "0", "0")]
-        return self.files_of(self.paths)
+        return list(self.paths) if self.layout == "archive" else self.files_of(self.paths)
 
     def origin(self) -> Origin:
         try:
             short_axis = list(map(listing_entry, self.files()))
-            views = list(map(listing_entry, self.files_of(self.long_axes)))
+            views = list(map(listing_entry, self.files_of(self.long_axes))) if self.long_axes else []
         except OSError:
             return Origin(self.location, 0, "")  # Reading will meet the same fault, and report it.
 

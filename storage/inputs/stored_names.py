@@ -1,4 +1,4 @@
-"""Keeping a stored visit's name when later arrivals would change it, so that it doesn't count twice.
+"""A visit has one row, even where later arrivals or a later release would give it another name.
 
 A person's folder is `007` until a second study makes it `007_1` and `007_2`, and an earlier study that comes
 late would shift the numbers.
@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cohort.storage.files import remove_file
 from cohort.storage.identity import Identity, as_text, identity_of, visit_name
-from cohort.storage.inputs.sources import Source
+from cohort.storage.inputs.sources import Found, Source
 from cohort.storage.store.folder import Store
 
 
@@ -68,3 +69,18 @@ def with_stored_names(sources: Sequence[Source], store: Store) -> list[Source]:
         return list(sources)
     renamed = (replace(s, subject_id=kept[s][0], visit=kept[s][1]) if s in kept else s for s in sources)
     return sorted(renamed, key=lambda source: source.name)
+
+
+def forget_outdated_failures(found: Found, store: Store) -> None:
+    """Drop the row of an input that couldn't be read, once its scans are found as other visits."""
+    absent = set(store.names()).difference(source.name for source in found.sources)
+    failed = [record for record in filter(None, map(store.read_record, absent)) if not record.stored]
+    if not failed:
+        return
+    paths = {path for source in found.sources for path in (*source.paths, *source.long_axes)}
+    paths |= {folder for path in paths for folder in path.parents}
+    paths |= {path for path, _ in found.skipped}
+    places = {as_text(str(path)) for path in paths}
+    for record in failed:
+        if record.origin.location in places:
+            remove_file(store.record_path(record.name))

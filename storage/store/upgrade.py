@@ -10,11 +10,12 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohort.storage.files import move, names_in, remove_file
-from cohort.storage.identity import Identity, identity_of, visit_name
+from cohort.storage.identity import Identity, identity_of, visit_name, without_copy_mark
 from cohort.storage.own_files import OwnFiles
 from cohort.storage.store.contents import Contents, write_json
 from cohort.storage.store.corrections import (
@@ -80,12 +81,22 @@ def todays_identity(subject_id: str, visit: int | None) -> Identity:
     return Identity(subject_id, visit) if named.visit is None or visit is not None else named
 
 
+def original_of(record: Record, store: Contents) -> Record | None:
+    """`scan (1)` is a second download of `scan` only if their pixels are the same."""
+    name = without_copy_mark(record.name)
+    original = store.read_record(name) if name != record.name and record.stored else None
+    if original is None or not original.has_values:
+        return None
+    images = (StoredVisit(store.zarr_path(each.name)).array("image") for each in (record, original))
+    return original if np.array_equal(*images) else None
+
+
 def make_plan(store: Contents) -> Plan:
     """Of several copies of a visit, one with values is kept before one without, and then the plainest name."""
     copies: dict[Identity, list[tuple[tuple[bool, bool, int], str, bool]]] = defaultdict(list)
     plan = Plan([], [], [])
     for record in store.records():
-        identity = todays_identity(*record.identity)
+        identity = todays_identity(*(original_of(record, store) or record).identity)
         rank = (not record.has_values, not record.stored, len(record.name))
         copies[identity].append((rank, record.name, identity != record.identity))
         if record.correction == GIVEN_TO_FORMAT_1:
@@ -133,7 +144,7 @@ def copy_review(source: Path, target: Path, identity: Identity) -> None:
 
 def carry_over_review(store: Contents, name: str) -> None:
     """A decision on a second copy counts where the visit has none. A rejection of it always does."""
-    source, identity = store.superseded / name / "review.json", identity_of(name)
+    source, identity = store.superseded / name / "review.json", identity_of(without_copy_mark(name))
     target = review_path(store, visit_name(*identity))
     if source.exists() and (
         not target.exists() or json.loads(source.read_bytes()).get("decision") == "rejected"

@@ -99,6 +99,18 @@ def test_the_first_writer_makes_one_person_of_each(out):
     check_upgraded(upgraded(out).root)
 
 
+def test_a_second_download_of_any_name_is_known_by_its_pixels(out):
+    for name, source in (("scan", "9000002_2"), ("scan (1)", "9000002_2"), ("scan (2)", "9000002_3")):
+        shutil.copytree(out / f"visits/{source}.zarr", out / f"visits/{name}.zarr")
+        record = json.loads((out / f"records/{source}.json").read_bytes())
+        (out / f"records/{name}.json").write_text(json.dumps(record | {"subject_id": name}))
+    shutil.copy(out / "reviews/9000002_3.json", out / "reviews/scan (1).json")
+    store = upgraded(out)
+    assert [name for name in store.names() if name.startswith("scan")] == ["scan", "scan (2)"]
+    assert json.loads((out / "reviews/scan.json").read_bytes())["subject_id"] == "scan"
+    assert (store.superseded / "scan (1)/visit.zarr").exists()
+
+
 def test_an_upgrade_that_is_killed_at_any_step_ends_the_same(out, tmp_path, monkeypatch):
     for name in ("regional", *RANGE_TABLES):
         (out / f"tables/{name}.parquet").unlink(missing_ok=True)  # Three tables show as much as ten.

@@ -13,7 +13,9 @@ from cohort.kernels.values import VisitError
 from cohort.storage.inputs import size_limits
 from cohort.storage.inputs.discovery import discover, skipped_lines
 from cohort.storage.inputs.sources import Source
+from cohort.storage.inputs.stored_names import forget_outdated_failures
 from cohort.storage.store.folder import Store
+from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
 from tests.storage.dicom.small_studies import assert_same, small_cine, small_study, small_view, view_study
 from tests.studies import as_files, write_folder, write_zip
@@ -294,6 +296,17 @@ def test_a_stored_visit_keeps_its_name_when_more_studies_arrive(tmp_path):
     assert arrive("a", 0, "20200101") == [("901", "a")]
     assert arrive("b", 1, "20220101") == [("901", "a"), ("901_2", "b")]
     assert arrive("c", 2, "20180101") == [("901", "a"), ("901_2", "b"), ("901_3", "c")]
+
+
+def test_a_failed_row_goes_once_its_scans_are_found_as_other_visits(tmp_path):
+    store, root = Store.create(tmp_path / "out"), tmp_path / "in"
+    for seed in range(2):
+        write(root, f"site/90{seed}/", person(seed))
+    for name, stored in (("site", False), ("gone", False), ("measured", True)):
+        origin = Origin(str(root / ("gone" if name == "gone" else "site")), 0, "")
+        store.write_record(Record(name, None, origin, "", stored=stored))
+    forget_outdated_failures(discover(root), store)
+    assert store.names() == ["gone", "measured"]
 
 
 def test_an_object_stores_two_ways_of_telling_a_time_give_one_fingerprint():
