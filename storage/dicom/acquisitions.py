@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from cohort.storage.inputs import size_limits
 from cohort.storage.inputs.beats import beat_ms, stated_beat_ms
 
 SAME_PLACE_MM = 0.1
-SAME_DIRECTION = 1e-3
+SAME_COSINE = 0.01  # Room for cosines that were rounded to two decimals.
+SAME_PIXEL_MM = 1e-3
 MOST_PLANES = 2000
 
 
@@ -114,7 +115,7 @@ def shared_planes(images: Sequence[Image]) -> dict[Plane, int]:
     planes = list(dict.fromkeys(image.plane for image in images))
     size_limits.refuse_above(MOST_PLANES, len(planes), "image planes")
     values = np.array([(*p.corner_mm, *p.across, *p.down, *p.pixel_mm, *p.shape) for p in planes])
-    tolerance = [SAME_PLACE_MM] * 3 + [SAME_DIRECTION] * 10
+    tolerance = [SAME_PLACE_MM] * 3 + [SAME_COSINE] * 6 + [SAME_PIXEL_MM] * 2 + [0] * 2
     return {
         p: int((np.abs(values - row) <= tolerance).all(1).argmax())
         for p, row in zip(planes, values, strict=True)
@@ -138,6 +139,9 @@ def cycles(images: list[Image]) -> Iterator[list[Image]]:
             is_counted = len({image.phase for image in cycle}) == len(cycle)
             yield sorted(cycle, key=lambda image: image.phase) if is_counted else cycle
         return
+    twins = sum(one.trigger_ms == other.trigger_ms for one, other in pairwise(images))
+    if twins >= len(triggers):  # Each frame comes twice, as a second echo or an unmarked phase image does.
+        images = [next(same) for _, same in groupby(images, lambda image: image.trigger_ms)]
     runs: list[dict[float, Image]] = [{}]
     for image in images:
         assert image.trigger_ms is not None

@@ -10,6 +10,7 @@ from cohort.storage.dicom.pixels import decode
 from cohort.storage.dicom.planes import Plane
 from cohort.storage.dicom.stack_choice import depths_mm
 from cohort.storage.inputs import size_limits
+from cohort.storage.inputs.frame_order import doubt_order
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SAME_AXIS_COSINE = np.cos(np.radians(5))
@@ -116,6 +117,7 @@ def findings(stack: Sequence[Acquisition], cine: Cine) -> tuple[list[str], list[
         notes.append("slices differ in size or offset, and were padded to one grid")
     if any(acquisition.trigger_ms is None for acquisition in stack):
         notes.append("no trigger times: frames follow the instance numbers or phase numbers")
+        doubts += doubt_order(cine)
     beats = [acquisition.beat_ms for acquisition in stack if acquisition.beat_ms]
     if beats and max(beats) > RATE_SPREAD * min(beats):
         notes.append(f"the beat lasts {min(beats):.0f} to {max(beats):.0f} ms by slice; the median is used")

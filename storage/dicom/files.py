@@ -6,8 +6,10 @@ import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 
+from pydicom.charset import default_encoding
 from pydicom.dataelem import DataElement, RawDataElement
-from pydicom.filereader import data_element_generator
+from pydicom.filereader import data_element_generator, read_sequence_item
+from pydicom.tag import Tag
 from pydicom.uid import (
     UID,
     DeflatedExplicitVRLittleEndian,
@@ -22,6 +24,7 @@ from cohort.storage.inputs import size_limits
 META_GROUP, TRANSFER_SYNTAX, PIXEL_DATA = b"\2\0", 0x00020010, 0x7FE00010
 TAG_BYTES, LONG_HEADER_BYTES = 4, 12
 ITEM_HEADER, ITEM_TAG = struct.Struct("<4sI"), b"\xfe\xff\x00\xe0"
+UNDEFINED_LENGTH = b"\xff" * 4
 UNCOMPRESSED = frozenset(UncompressedTransferSyntaxes)
 CUT_PIXELS = "it ends in the middle of its pixels"
 
@@ -67,7 +70,14 @@ class ElementReader:
                 end = position + len(run[0])
             else:
                 file.seek(position)
-                if (element := next(parser, None)) is None:
+                try:
+                    element = next(parser, None)
+                except (EOFError, OSError, struct.error):
+                    if not (unclosed := unclosed_element(data, position, self.encoding[0])):
+                        raise
+                    element, parser = unclosed[0], data_element_generator(file, *self.encoding)
+                    file.seek(unclosed[1])
+                if element is None:
                     break
                 elements[int(element.tag)] = element
                 if int(element.tag) == PIXEL_DATA:
@@ -93,17 +103,26 @@ class ElementReader:
         self.runs[encoded[:TAG_BYTES]] = encoded, elements
 
 
-def unclosed_fragments(data: bytes) -> bytes | None:
-    """Compressed pixels whose closing delimiter (PS3.5 A.4) is lost, provided that each fragment is whole."""
-    header = data.rfind(b"\xe0\x7f\x10\x00O")
-    if header < 0:
+def unclosed_element(data: bytes, position: int, is_implicit: bool) -> tuple[Element, int] | None:
+    """A sequence or compressed pixels without the closing delimiter (PS3.5 7.5.2, A.4), and where it ends.
+
+    None if something else is wrong with the element at `position`.
+    """
+    start = end = position + (ITEM_HEADER.size if is_implicit else LONG_HEADER_BYTES)
+    if not data.startswith(UNDEFINED_LENGTH, start - len(UNDEFINED_LENGTH)):
         return None
-    start = end = header + LONG_HEADER_BYTES
-    while data.startswith(ITEM_TAG, end) and end + ITEM_HEADER.size <= len(data):
-        end += ITEM_HEADER.size + ITEM_HEADER.unpack_from(data, end)[1]
-    if end > len(data) or end - start <= ITEM_HEADER.size:
-        raise ValueError(CUT_PIXELS)
-    return data[start:end]
+    tag = Tag(*struct.unpack_from("<HH", data, position))
+    if tag == PIXEL_DATA:
+        while data.startswith(ITEM_TAG, end) and end + ITEM_HEADER.size <= len(data):
+            end += ITEM_HEADER.size + ITEM_HEADER.unpack_from(data, end)[1]
+        if end > len(data) or end - start <= ITEM_HEADER.size:
+            raise ValueError(CUT_PIXELS)
+        return DataElement(tag, "OB", data[start:end]), end
+    (file := io.BytesIO(data)).seek(start)
+    items = []
+    while data.startswith(ITEM_TAG, file.tell()):
+        items.append(read_sequence_item(file, is_implicit, True, default_encoding))
+    return DataElement(tag, "SQ", items), file.tell()
 
 
 class StudyFiles:
@@ -136,10 +155,7 @@ class StudyFiles:
         encoding = not (first_vr.isalpha() and first_vr.isupper()), syntax != ExplicitVRBigEndian
         if encoding not in self.readers:
             self.readers[encoding] = ElementReader(*encoding)
-        try:
-            self.readers[encoding].read(data, position, elements)
-        except EOFError:
-            return DicomFile(elements, syntax, unclosed_fragments(data))
+        self.readers[encoding].read(data, position, elements)
         pixels = elements.pop(PIXEL_DATA, None)
         return DicomFile(elements, syntax, None if pixels is None else pixels.value or b"")
 

@@ -44,11 +44,13 @@ class Image:
         return self.header.number("InstanceNumber"), offset + self.index
 
     @property
-    def phase(self) -> tuple[float, ...]:
+    def phase(self) -> tuple[tuple[float, ...], tuple[int, ...], str]:
         """What orders the frames where there are no trigger times."""
         indices = self.header.get("DimensionIndexValues") or ()  # In one plane, only that of time differs.
-        return *map(self.header.number, PHASE_COUNTERS), *(
-            indices if isinstance(indices, tuple) else [indices]
+        return (
+            tuple(map(self.header.number, PHASE_COUNTERS)),
+            indices if isinstance(indices, tuple) else (indices,),
+            self.header.text("FrameReferenceDateTime"),
         )
 
     @property

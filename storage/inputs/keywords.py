@@ -5,8 +5,8 @@ import re
 from abc import ABC, abstractmethod
 from typing import Any
 
-# Values of ImageType, and of ComplexImageComponent (PS3.3 C.8.13.3.1.5).
-NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "VELOCITY", "VELOCITY MAP", "R", "REAL", "I", "IMAGINARY"}
+# Values of ImageType, such as Philips's `P_FFE`, and of ComplexImageComponent (PS3.3 C.8.13.3.1.5).
+NOT_MAGNITUDE = re.compile(r"[PRI](?:_\w+)?|(?:PHASE|VELOCITY)(?:[ _]MAP)?|REAL|IMAG(?:INARY)?", re.I)
 OTHER_SEQUENCE = re.compile(
     r"inline_?vf|tagging|molli|flow|aort|locali[sz]er|scout|perf|t[12]_?map|psir|lge", re.I
 )
@@ -31,7 +31,9 @@ class Keywords(ABC):
         return set(map(str, value)) if isinstance(value, tuple) else {str(value)}
 
     def is_magnitude(self) -> bool:
-        return NOT_MAGNITUDE.isdisjoint(self.words("ImageType") | self.words("ComplexImageComponent"))
+        return not any(
+            map(NOT_MAGNITUDE.fullmatch, self.words("ImageType") | self.words("ComplexImageComponent"))
+        )
 
     def names_another_sequence(self) -> bool:
         """Whether the description is of something other than the plain cine."""

@@ -10,6 +10,7 @@ from nibabel.affines import voxel_sizes
 from cohort.kernels.values import Cine, Finding, Person, Scan, VisitError
 from cohort.storage.inputs import size_limits
 from cohort.storage.inputs.beats import beat_ms, is_prospective
+from cohort.storage.inputs.frame_order import doubt_order
 from cohort.storage.inputs.names import natural_order
 from cohort.storage.inputs.nifti_files import read_cine, write_nifti
 from cohort.storage.inputs.scanners import scanner_of
@@ -19,8 +20,6 @@ from cohort.storage.inputs.views import view_left_out, views_alone
 __all__ = ["read_cine", "read_scan", "write_nifti"]
 
 NO_SPACING = Finding("implausible spacing", "a long-axis view gives no voxel size but 1 x 1 x 1")
-COARSE_STEP = 8
-MOST_FRAME_CHANGE = 1.3  # As a share of the change by slice. Real cines have 0.1, and ED with ES up to 0.8.
 
 
 def timed(cine: Cine, sidecar: Sidecar) -> Cine:
@@ -35,17 +34,6 @@ def timed(cine: Cine, sidecar: Sidecar) -> Cine:
     if time_ms is None and rate and not is_prospective(sidecar):
         time_ms = np.arange(frames) * 60_000 / rate / frames
     return replace(cine, time_ms=time_ms, heart_rate_bpm=rate)
-
-
-def doubt_axes(cine: Cine) -> list[Finding]:
-    """No header tells that slices and frames were mixed up. But a frame is more like the next than a slice is."""
-    if min(cine.pixels.shape[:2]) <= size_limits.LEAST_FRAMES:
-        return []
-    coarse = cine.pixels[:, :, ::COARSE_STEP, ::COARSE_STEP].astype(np.float32)
-    by_slice, by_frame = (np.median(np.abs(np.diff(coarse, axis=axis)).mean((2, 3))) for axis in (0, 1))
-    if by_frame > MOST_FRAME_CHANGE * by_slice:
-        return [Finding("slices and frames mixed up", "the picture changes more by frame than by slice")]
-    return []
 
 
 def read_views(paths: Sequence[Path]) -> tuple[list[Cine], list[Finding]]:
@@ -80,7 +68,7 @@ def lacks_spacing(view: Cine) -> bool:
 def read_stack(paths: Sequence[Path]) -> Scan:
     if len(paths) == 1:
         (cine, doubts), sidecar = read_cine(paths[0]), read_sidecar(paths[0])
-        return Scan(timed(cine, sidecar), doubts=(*doubts, *doubt_axes(cine)), scanner=scanner_of(sidecar))
+        return Scan(timed(cine, sidecar), doubts=tuple(doubts), scanner=scanner_of(sidecar))
     from cohort.storage.inputs.nifti_series import NiftiFile, joined  # Loads pydicom.
 
     size_limits.refuse_above(size_limits.MOST_FILES, len(paths), f"files in {paths[0].parent.name}")
@@ -103,4 +91,5 @@ def read_scan(short_axis: Sequence[Path], long_axes: Sequence[Path] = ()) -> Sca
     if not short_axis:
         return views_alone(views, notes, Person(), scanner_of(read_sidecar(long_axes[0])))
     scan, views = read_stack(short_axis), [view for view in views if not lacks_spacing(view)]
-    return replace(scan, long_axes=(*scan.long_axes, *views), doubts=(*scan.doubts, *notes))
+    doubts = dict.fromkeys((*scan.doubts, *doubt_order(scan.stack), *notes))
+    return replace(scan, long_axes=(*scan.long_axes, *views), doubts=tuple(doubts))

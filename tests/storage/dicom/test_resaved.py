@@ -54,6 +54,11 @@ def indexed_timing(image):
     return counted_timing(image) | {"FrameContentSequence": indices}
 
 
+def clock_timing(image):
+    clock = item(FrameReferenceDateTime=f"20200101120000.{int(image.TriggerTime * 1000):06}")
+    return counted_timing(image) | {"FrameContentSequence": clock}
+
+
 def enhanced(images, timing=standard_timing, **values):
     first, whole = images[0], deepcopy(images[0])
     whole.SOPClassUID, whole.NumberOfFrames = uid.EnhancedMRImageStorage, len(images)
@@ -79,7 +84,9 @@ def noise(**values):
     return edit(repaint(small_study(), lambda pixels: pixels[::-1]), SeriesNumber=99, **values)
 
 
-@pytest.mark.parametrize("timing", [standard_timing, legacy_timing, counted_timing, indexed_timing])
+@pytest.mark.parametrize(
+    "timing", [standard_timing, legacy_timing, counted_timing, indexed_timing, clock_timing]
+)
 def test_an_enhanced_file_in_any_order_of_frames(timing):
     images = random.Random(0).sample(flat(small_study()), 60)
     # A converter leaves the first file's time where a classic file has it.
@@ -117,6 +124,16 @@ def test_other_components_never_replace_the_magnitude(component):
         read(others)
 
 
+@pytest.mark.parametrize("kind", ["P_FFE", "R_FFE", "PHASE MAP", "IMAG"])
+def test_vendors_words_for_other_components(kind):
+    assert_clean(noise(ImageType=["ORIGINAL", "PRIMARY", kind]) + small_study())
+
+
+def test_a_second_unmarked_picture_of_each_frame():
+    magnitudes = edit(small_study(), InstanceNumber=lambda image: 2 * image.InstanceNumber)
+    assert_clean(magnitudes + noise(InstanceNumber=lambda image: 2 * image.InstanceNumber + 1))
+
+
 def test_phase_images_that_only_a_private_element_of_ge_marks():
     phases = noise(Manufacturer="GE MEDICAL SYSTEMS")
     for image in flat(phases):
@@ -133,6 +150,22 @@ def test_rounded_cosines(places):
     np.testing.assert_array_equal(scan.short_axis.pixels, small_cine().pixels)
     np.testing.assert_allclose(scan.short_axis.slice_mm, small_cine().slice_mm, atol=0.01)
     assert not scan.doubts
+
+
+def test_cosines_that_each_file_rounds_in_its_own_way():
+    def rounded(image):
+        return [f"{value:.{6 - image.InstanceNumber % 5}f}" for value in image.ImageOrientationPatient]
+
+    assert_clean(edit(small_study(), ImageOrientationPatient=rounded))
+
+
+def test_a_sequence_that_is_never_closed():
+    study = edit(small_study(), ReferencedImageSequence=lambda _: item(ReferencedSOPInstanceUID="1.2.34"))
+    for image in flat(study):
+        image["ReferencedImageSequence"].is_undefined_length = True
+    files, delimiter = as_files(study), b"\xfe\xff\xdd\xe0\0\0\0\0"
+    assert all(file.count(delimiter) == 1 for file in files.values())
+    assert_clean({name: file.replace(delimiter, b"") for name, file in files.items()})
 
 
 def test_decimal_commas_in_any_number():
