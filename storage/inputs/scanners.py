@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 
 from cohort.kernels.values import Scanner
 from cohort.storage.identity import as_text
@@ -21,7 +22,8 @@ def scanner_of(header: Keywords) -> Scanner:
     manufacturer, model = text("Manufacturer"), text("ManufacturerModelName")
     machine = text("DeviceSerialNumber") or text("InstitutionName") + text("StationName")
     # dcm2niix shortens "GE MEDICAL SYSTEMS" to "GE", and may write underscores for spaces.
-    spelling = re.sub(r"[^a-z0-9|]", "", f"{manufacturer[:2]}|{model}|{machine}".lower())
+    whole = unicodedata.normalize("NFKC", f"{manufacturer[:2]}|{model}|{machine}")
+    spelling = re.sub(r"[^\w|]|_", "", whole.casefold())
     key = hashlib.sha256(spelling.encode()).hexdigest()[:KEY_DIGITS] if spelling.strip("|") else None
     return Scanner(
         manufacturer or None, model or None, field_strength_t(header.number("MagneticFieldStrength")), key

@@ -1,6 +1,7 @@
 """The JSON file that dcm2niix and BIDS keep beside a NIfTI file."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from cohort.storage.inputs.keywords import Keywords
 
 MOST_JSON_BYTES = 2**24
 BIDS_KEYWORDS = {"ManufacturerModelName": "ManufacturersModelName", "TriggerTime": "TriggerDelayTime"}
+DECIMAL = re.compile(r" *-?\d{1,12}(\.\d+)? *")
 FRAME_TIMES = ("TriggerTime", "TriggerTimes", "VolumeTiming", "FrameTimesStart")
 
 
@@ -24,6 +26,13 @@ class Sidecar(Keywords):
     def get(self, keyword: str) -> Any:
         value = self.values.get(keyword, self.values.get(BIDS_KEYWORDS.get(keyword, keyword)))
         return tuple(value) if isinstance(value, list) else value
+
+    def number(self, keyword: str, default: Any = 0.0) -> Any:
+        """Scripts that copy DICOM's values into the JSON leave numbers as text."""
+        value = self.get(keyword)
+        if isinstance(value, str) and DECIMAL.fullmatch(value):
+            return float(value)
+        return super().number(keyword, default)
 
     def frame_times_ms(self, frames: int) -> Array | None:
         """Where it lists a time for each frame."""

@@ -87,8 +87,8 @@ def original_of(record: Record, store: Contents) -> Record | None:
     original = store.read_record(name) if name != record.name and record.stored else None
     if original is None or not original.has_values:
         return None
-    images = (StoredVisit(store.zarr_path(each.name)).array("image") for each in (record, original))
-    return original if np.array_equal(*images) else None
+    own, theirs = (StoredVisit(store.zarr_path(each.name)).array("image") for each in (record, original))
+    return original if np.array_equal(own, theirs) else None
 
 
 def make_plan(store: Contents) -> Plan:

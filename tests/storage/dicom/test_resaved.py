@@ -275,3 +275,11 @@ def test_a_scanner_has_one_anonymous_key_in_dicom_and_in_json():
     assert scanner_of(Sidecar(converted)).key == scanner.key and "90001" not in scanner.key
     assert scanner_of(Sidecar(converted | {"DeviceSerialNumber": "90002"})).key != scanner.key
     assert scanner_of(Sidecar()) == Scanner()
+
+
+def test_json_with_numbers_as_text_and_names_in_any_script():
+    one, other = (
+        scanner_of(Sidecar({"MagneticFieldStrength": "1.5", "InstitutionName": name}))
+        for name in ("北京", "上海")
+    )
+    assert one.field_strength_t == 1.5 and None not in (one.key, other.key) and one.key != other.key
