@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint types benchmark docs site pictures
@@ -39,7 +39,9 @@ site: .venv/installed
 pictures: .venv/installed
 	$(BIN)/python -m docs.tools.pictures
 
-.venv/installed: pyproject.toml constraints.txt
+# uv installs PyTorch's gigabytes in a fraction of pip's time.
+.venv/installed: pyproject.toml .python-version
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
 	touch $@

@@ -1,11 +1,11 @@
 # From the repository's root:
 #   docker build -f deploy/Dockerfile -t cohort .
 #   docker build -f deploy/Dockerfile -t cohort:gpu --build-arg EXTRAS=s3,gpu .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 ARG EXTRAS=s3
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[${EXTRAS}]" \
+RUN pip install --no-cache-dir "/source[${EXTRAS}]" \
     && rm -r /source \
     && useradd --create-home --uid 1000 cohort
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from dask.system import CPU_COUNT
@@ -25,7 +24,6 @@ from cohort.storage.store.visit_zarr import StoredVisit
 from cohort.storage.store.withdrawals import is_withdrawn
 
 MOST_THREADS = 8
-Result = TypeVar("Result")
 
 
 def nearest_slice_is_imputed(visit: StoredVisit, points_mm: Array) -> Array:
@@ -213,7 +211,7 @@ class VisitExport:
             pass
 
 
-def side_by_side(action: Callable[[str], Result], names: Sequence[str]) -> Iterator[Result]:
+def side_by_side[Result](action: Callable[[str], Result], names: Sequence[str]) -> Iterator[Result]:
     """Compressing and hashing release the GIL."""
     with ThreadPoolExecutor(min(CPU_COUNT, MOST_THREADS)) as pool:
         yield from pool.map(action, names)

@@ -16,7 +16,8 @@ FAILURE_DICE = 0.8
 
 def shifted(masks: Array, strength: float, rng: Generator) -> Array:
     angle = rng.uniform(0, 2 * np.pi)
-    return np.roll(masks, np.rint(7 * strength * np.array([np.cos(angle), np.sin(angle)])).astype(int), PLANE)
+    shift_pixels = [round(7 * strength * along) for along in (np.cos(angle), np.sin(angle))]
+    return np.roll(masks, shift_pixels, PLANE)
 
 
 def remapped(masks: Array, place: Callable[[Array], Array]) -> Array:

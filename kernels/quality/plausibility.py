@@ -72,13 +72,13 @@ def broken_shapes(heart: Heart, numbers: tuple[int, ...]) -> Iterator[Finding]:
     is_below_base[below_mitral_valve(heart), heart.phases[0]] = True
     between = is_below_base & np.maximum.accumulate(solid[::-1])[::-1]
     if (holes := np.argwhere(between & ~solid)).size:
-        index, frame = holes[0]
+        index, frame = holes[0].tolist()
         yield found("broken ventricle", index, frame, "lacks the LV")
         return
 
     # The wall is open at the outflow tract and thin at the apex, so only the middle slices must be closed.
     for frame in heart.phases:
-        for index in np.flatnonzero(areas_mm2[:, frame, Label.LV] > SOLID_AREA_MM2)[2:-2]:
+        for index in np.flatnonzero(areas_mm2[:, frame, Label.LV] > SOLID_AREA_MM2)[2:-2].tolist():
             if ring_shape(heart.masks[index, frame])[0] < CLOSED_SHARE:
                 yield found("broken ring", index, frame, "has an open LV wall")
                 return

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from cohort.reports.labels import spelled_out
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def unfolded(blocks: Sequence[Block]) -> Iterator[Block]:
         yield from unfolded(block.blocks) if isinstance(block, Folded) else [block]
 
 
-def even_parts(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
+def even_parts[Item](items: Sequence[Item], most: int) -> list[Sequence[Item]]:
     """As few parts as hold `most` items each, and of like lengths."""
     length = math.ceil(len(items) / math.ceil(len(items) / most)) if items else 1
     return [items[start : start + length] for start in range(0, len(items), length)]

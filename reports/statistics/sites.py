@@ -57,7 +57,7 @@ def adjustments(people: pd.DataFrame) -> tuple[Values, str]:
         terms += [standardised, standardised**2]
     if "sex" in known:
         is_male = people["sex"].map({"female": 0.0, "male": 1.0}).to_numpy(float, na_value=np.nan)
-        terms += [is_male * term for term in terms]
+        terms += [np.asarray(is_male * term, np.float64) for term in terms]
     return np.column_stack(terms), listed([ADJUSTERS[name] for name in known])
 
 
@@ -95,7 +95,7 @@ def differences_between(sites: pd.Series, values: Values, terms: Values) -> pd.D
     )
     freedom = counts[tested] - 1  # The smaller site's, as in the cautious form of Welch's test.
     reach = special.stdtrit(freedom, 0.975) * error
-    columns = {"site": names[tested], "n": counts[tested], "reference": names[tested[0]]}
+    columns = {"site": names[tested], "n": counts[tested], "reference": names[int(tested[0])]}
     columns |= {"difference": difference, "ci_low": difference - reach, "ci_high": difference + reach}
     return pd.DataFrame(columns | {"p": 2 * special.stdtr(freedom, -np.abs(difference / error))})
 

@@ -62,7 +62,7 @@ class Acquisition:
             return np.arange(len(self.images))
         gaps = np.diff(self.trigger_ms)
         step_ms = np.quantile(gaps, 0.5, method="lower")
-        steps = np.maximum(1, np.floor([0, *gaps] / step_ms + 0.25))
+        steps = np.maximum(1, np.floor(np.r_[0, gaps] / step_ms + 0.25))
         # The first frame comes up to half a step after the R wave; any later, and frames before it are lost.
         spare = max(0, self.declared_frames - steps[1:].sum() - 1)
         steps[0] = np.clip(np.floor(self.trigger_ms[0] / step_ms + 0.25), 0, spare)

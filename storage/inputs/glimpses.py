@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from cohort.kernels.values import VisitError
 from cohort.storage.dicom.magic import looks_like_dicom
@@ -20,8 +19,6 @@ HEADER_BYTES = 2**16
 MOST_FRAMES_OF_A_SLICE = 60
 MOST_LOCALISERS = 40
 GOLDEN_RATIO = (5**0.5 - 1) / 2
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ def glimpses(members: Iterable[Member]) -> Iterator[Glimpse]:
             yield glimpse
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def spread[Item](items: Sequence[Item], count: int) -> list[Item]:
     """The first, the last and others between. An even stride might meet the same slice each time."""
     if len(items) <= count:
         return list(items)
@@ -98,7 +95,7 @@ class Part:
         self.file_count = 0
         self.seen: dict[int, list[Glimpse]] = {}
 
-    def pick(self, files: Sequence[Item], count: int) -> list[Item]:
+    def pick[Item](self, files: Sequence[Item], count: int) -> list[Item]:
         self.file_count = len(files)
         return spread(files, count)
 
