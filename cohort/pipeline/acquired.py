@@ -7,7 +7,7 @@ from cohort.kernels.quality.assess import Verdict, assess, can_bridge_gaps
 from cohort.kernels.quality.image_faults import BLANK
 from cohort.kernels.segmentation.corrections import with_base_at, with_frames_drawn
 from cohort.kernels.segmentation.labelling import Effort
-from cohort.kernels.segmentation.locate import Location, locate
+from cohort.kernels.segmentation.locate import Location, locate, locate_masks
 from cohort.kernels.segmentation.segment import Request, Segmentation, segment
 from cohort.kernels.values import Finding, VisitError
 from cohort.pipeline.steps import Steps
@@ -74,7 +74,7 @@ def without_spoilt_slices(first: Attempt, steps: Steps) -> Attempt | None:
 def attempt(cutout: Cutout, steps: Steps, thorough: bool = False) -> Attempt:
     models = steps.models
     with steps.timed("locate"):
-        location = locate(cutout.cine(), models.locator)
+        location = heart_location(cutout, steps)
     with steps.timed("segment"):
         found = corrected_segmentation(cutout, location, steps, thorough)
     with steps.timed("measure"):
@@ -82,6 +82,17 @@ def attempt(cutout: Cutout, steps: Steps, thorough: bool = False) -> Attempt:
             raise VisitError("no heart in view", "no frame has a left ventricle")
     with steps.timed("quality"):
         return Attempt(cutout, found, assess(found, cutout.slices, models.judge, models.shape))
+
+
+def heart_location(cutout: Cutout, steps: Steps) -> Location:
+    """A reviewer may draw a heart that the network doesn't find."""
+    try:
+        return locate(cutout.cine(), steps.models.locator)
+    except VisitError:
+        masks = steps.correction.masks
+        if masks is None or not cutout.taken_from(masks).any():
+            raise
+        return locate_masks(cutout.cine(), cutout.taken_from(masks))
 
 
 def corrected_segmentation(cutout: Cutout, location: Location, steps: Steps, thorough: bool) -> Segmentation:

@@ -78,3 +78,15 @@ def locate(cine: Cine, locator: Runner) -> Location:
     origin_mm = np.array([float(window.axis_mm(axis)[0]) for axis in (0, 1)])
     low, high = cells.min(0) - 0.5, cells.max(0) + 0.5
     return Location(orientation, origin_mm + low * window.pixel_mm, origin_mm + high * window.pixel_mm)
+
+
+def locate_masks(cine: Cine, masks: Array) -> Location:
+    """From a reviewer's masks, laid out as the cine is. A heart is widest towards its base."""
+    orientation = Orientation.from_brightness(cine.pixels)
+    heart = orientation.view(masks).any(1)
+    areas = heart.sum((1, 2))
+    drawn = np.flatnonzero(areas)
+    if (drawn - drawn.mean()) @ areas[drawn] > 0:
+        orientation = orientation.with_slices_reversed()
+    points_mm = np.argwhere(heart.any(0)) * orientation.pixel_mm(cine.pixel_mm)
+    return Location(orientation, points_mm.min(0), points_mm.max(0))

@@ -190,3 +190,16 @@ def test_the_next_run_finishes_a_correction_that_was_killed(out, monkeypatch):
     assert main(["correct", str(out), SUBJECT, "--es-frame", "2"]) == 130
     jobs = plan_jobs([], Store.open(out), Settings().provenance()["method"])
     assert [job.record.name for job in jobs] == [NAME]
+
+
+@pytest.mark.parametrize(("frames", "step"), [(slice(None), 1), ([ED, ES], -1)])
+def test_a_heart_that_was_not_found_can_be_drawn(frames, step, true_masks, tmp_path):
+    noise = np.random.default_rng(0).integers(1, 50, true_masks.shape, np.uint16)
+    (tmp_path / "in/a").mkdir(parents=True)
+    nifti.write_nifti(tmp_path / "in/a/sa.nii.gz", replace(phantom_cine(), pixels=noise))
+    assert measure_here(tmp_path / "in", tmp_path / "out")["a"].causes == {"no heart in view"}
+    path = saved(tmp_path / "drawn.nii", true_masks[::step, frames])
+    record = cohort.correct(tmp_path / "out", "a", mask=path, ed_frame=ED, es_frame=ES).record
+    assert record.is_corrected and record.indices["base_first"] == (step == 1)
+    assert record.indices["lv_edv_acquired_ml"] == lv_ml(true_masks, ED)
+    assert cohort.correct(tmp_path / "out", "a", undo=True).record.status == "failed"
