@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cohort.api.demo import made_up_covariates
 from cohort.kernels.values import Cine
 from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets, write_archive
 from cohort.storage.files import PathLike
 from cohort.storage.store.folder import check_unused
 from cohort.synthetic.cuts import cut, kept_slices
+from cohort.synthetic.demo_cohort import made_up_covariates
 from cohort.synthetic.phantom import Phantom
 
 PEOPLE, FRAMES = 14, 12

@@ -24,7 +24,12 @@ if TYPE_CHECKING:
 def demo(out: Path) -> int:
     table = cohort.demo(out)
     print("Synthetic phantoms, not people: each measured value beside the true one.\n")
-    print(table.to_string(float_format="{:.1f}".format))
+    numbers = table.drop(columns=["basal_slices_imputed", "reason"]).dropna(axis=1, how="all")
+    print(numbers.to_string(float_format="{:.1f}".format), end="\n\n")
+    for subject, slices in table["basal_slices_imputed"][table["basal_slices_imputed"] > 0].items():
+        print(f"{subject} stops short of the base, and was completed with {slices:.0f} imputed slice(s)")
+    for subject, row in table[table["status"] != "ok"].iterrows():
+        print(f"{subject} is {row['status']}, and left out of the ranges: {row['reason']}")
     print(f"\nThe tables and ranges are in {out / 'tables'}, and the report is {out / 'report.html'}")
     return 0
 

@@ -1,0 +1,55 @@
+"""The demo's phantoms, their scans and their made-up covariates."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pydicom
+
+from cohort.kernels.values import Cine
+from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets
+from cohort.storage.tables.columns import SYNTHETIC_SCANNER
+from cohort.synthetic.cuts import cut, kept_slices
+from cohort.synthetic.phantom import Phantom
+from cohort.synthetic.spoilt_scans import Original, spoilt, two_beats
+
+# Seven of each sex besides the spoilt one: a cell of the ranges needs five.
+PHANTOMS = {str(FIRST_ID + seed): Phantom.random(seed) for seed in range(15)}
+*_, CUT_SHORT, MISTRIGGERED = PHANTOMS
+
+
+def marked(datasets: Iterator[pydicom.Dataset]) -> Iterator[pydicom.Dataset]:
+    for dataset in datasets:
+        dataset.Manufacturer = SYNTHETIC_SCANNER
+        yield dataset
+
+
+def stack_of(subject: str) -> Cine:
+    cine, masks = PHANTOMS[subject].image()
+    if subject == CUT_SHORT:
+        kept = kept_slices(masks[:, 0], "base", 1)
+        assert kept
+        return cut(cine, kept)
+    if subject == MISTRIGGERED:
+        return spoilt(two_beats, Original(cine, masks, np.random.default_rng(0)))
+    return cine
+
+
+def short_axis_datasets(subject: str) -> Iterator[pydicom.Dataset]:
+    yield from marked(cine_datasets(stack_of(subject), subject))
+
+
+def made_up_covariates(phantoms: dict[str, Phantom]) -> pd.DataFrame:
+    """The larger hearts are called male, and all are of one age group."""
+    rng = np.random.default_rng(0)
+    by_size = sorted(phantoms, key=lambda subject: phantoms[subject].radius_mm)
+    is_male = np.arange(len(by_size)) >= len(by_size) / 2
+    return pd.DataFrame(
+        {
+            "subject_id": by_size,
+            "sex": np.where(is_male, "male", "female"),
+            "age": rng.integers(55, 65, len(by_size)),
+            "height_cm": rng.normal(164 + 13 * is_male, 5).round(),
+            "weight_kg": rng.normal(68 + 14 * is_male, 7).round(),
+        }
+    )
