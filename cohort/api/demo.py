@@ -16,7 +16,7 @@ from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike
 from cohort.storage.own_files import write_own
 from cohort.storage.store.folder import Store
-from cohort.synthetic.demo_cohort import PHANTOMS, made_up_covariates, short_axis_datasets
+from cohort.synthetic.demo_cohort import PHANTOMS, made_up_covariates, marked_datasets, stack_of
 from cohort.synthetic.phantom import Phantom
 
 SHOWN = ("lv_edv_ml", "lv_ef_pct", "lv_mass_g", "rv_edv_ml", "rv_ef_pct")
@@ -33,13 +33,13 @@ def write_inputs(scans: Path, covariates: Path) -> None:
     """Only what isn't there yet, so that nothing is ever replaced."""
     for subject in PHANTOMS:
         if not (short_axis := scans / f"{subject}_20209_2_0.zip").exists():
-            write_archive(short_axis, short_axis_datasets(subject))
+            write_archive(short_axis, marked_datasets(stack_of(subject), subject))
     if not covariates.exists():
         write_own(covariates, made_up_covariates(PHANTOMS).to_csv(index=False).encode())
 
 
 def demo(out: PathLike = "demo", *, progress: bool = True) -> pd.DataFrame:
-    """Run and report on synthetic hearts. One lacks a slice and is completed; one is spoilt and is flagged.
+    """Run and report on synthetic hearts. One lacks its base and is completed; one is spoilt and is flagged.
 
     Args:
         out: The output folder. The scans are written into its `synthetic-scans`.

@@ -4,16 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from cohort.kernels.values import Cine
-from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets, write_archive
+from cohort.storage.dicom.biobank_writer import FIRST_ID, write_archive
 from cohort.storage.files import PathLike
 from cohort.storage.store.folder import check_unused
 from cohort.synthetic.cuts import cut, kept_slices
-from cohort.synthetic.demo_cohort import made_up_covariates
+from cohort.synthetic.demo_cohort import FRAMES, MISSING_SLICES, made_up_covariates, marked_datasets
 from cohort.synthetic.phantom import Phantom
 
-PEOPLE, FRAMES = 14, 12
+PEOPLE = 14
 LACKS_BASE, HAS_BLANK_SLICE, IS_CUT_SHORT = "9000003", "9000007", "9000012"
-MISSING_SLICES, BLANK_SLICE = 2, 4
+BLANK_SLICE = 4
 
 
 def cine_of(subject_id: str, phantom: Phantom) -> Cine:
@@ -40,7 +40,7 @@ def example(folder: PathLike) -> Path:
     phantoms = {str(FIRST_ID + seed): Phantom.random(seed) for seed in range(PEOPLE)}
     for subject_id, phantom in phantoms.items():
         path = root / "scans" / f"{subject_id}_20209_2_0.zip"
-        write_archive(path, cine_datasets(cine_of(subject_id, phantom), subject_id))
+        write_archive(path, marked_datasets(cine_of(subject_id, phantom), subject_id))
         if subject_id == IS_CUT_SHORT:
             path.write_bytes(path.read_bytes()[:100_000])
     made_up_covariates(phantoms).sort_values("subject_id").to_csv(root / "people.csv", index=False)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cohort.storage.covariates.id_lists import read_ids, some
@@ -16,8 +16,11 @@ from cohort.storage.store.withdrawals import Matching, held_names, remove_visits
 
 @dataclass(frozen=True)
 class Removal:
+    """`messages` are about the list of IDs, and `range_messages` about the ranges and report of those who stay."""
+
     visits: int
     messages: list[str]
+    range_messages: list[str] = field(default_factory=list)
 
 
 def check_list(store: Store, subject_ids: Sequence[str], arriving: Iterable[str] = ()) -> list[str]:
@@ -60,10 +63,10 @@ def remove_participants(store: Store, subject_ids: Sequence[str], arriving: Iter
     withdrawn = store.withdraw(with_usual_names(subject_ids))
     removed = remove_visits(store, withdrawn)
     forget(store, withdrawn)
-    if removed or subject_ids:
-        drop_withdrawn(store)
-        refresh(store)
-    return Removal(removed, messages)
+    if not (removed or subject_ids):
+        return Removal(0, messages)
+    drop_withdrawn(store)
+    return Removal(removed, messages, refresh(store))
 
 
 def withdraw_listed(out: PathLike, ids_file: PathLike) -> Removal:
@@ -83,6 +86,6 @@ def withdraw(out: PathLike, ids_file: PathLike) -> int:
         How many visits were removed.
     """
     removal = withdraw_listed(out, ids_file)
-    for message in removal.messages:
+    for message in removal.range_messages + removal.messages:
         warnings.warn(message, stacklevel=2)
     return removal.visits

@@ -73,7 +73,7 @@ def tell_of(outcome: "Outcome", heading: str) -> None:
     tell([*skipped_lines(outcome.skipped), *outcome.messages])
     print(f"{heading}\n{outcome.tally}")
     if not outcome.tally.counts:
-        print("cohort: found no zip archives, DICOM folders or sa.nii.gz files to measure", file=sys.stderr)
+        print("cohort: found no zip archives, DICOM folders or NIfTI cines to measure", file=sys.stderr)
 
 
 def check_gpu(**options: Any) -> int:

@@ -60,7 +60,7 @@ def withdraw(out: str, ids_file: Path) -> int:
     from cohort.api.withdraw import withdraw_listed
 
     removal = withdraw_listed(out, ids_file)
-    tell(removal.messages)
+    tell(removal.range_messages + removal.messages)
     print(f"Removed {visits(removal.visits)}")
     return 0
 

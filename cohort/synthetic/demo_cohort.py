@@ -16,27 +16,25 @@ from cohort.synthetic.spoilt_scans import Original, spoilt, two_beats
 # Seven of each sex besides the spoilt one: a cell of the ranges needs five.
 PHANTOMS = {str(FIRST_ID + seed): Phantom.random(seed) for seed in range(15)}
 *_, CUT_SHORT, MISTRIGGERED = PHANTOMS
+FRAMES, MISSING_SLICES = 12, 2
 
 
-def marked(datasets: Iterator[pydicom.Dataset]) -> Iterator[pydicom.Dataset]:
-    for dataset in datasets:
+def marked_datasets(cine: Cine, subject: str) -> Iterator[pydicom.Dataset]:
+    """Their scanner's name makes any report on them say that they are synthetic."""
+    for dataset in cine_datasets(cine, subject):
         dataset.Manufacturer = SYNTHETIC_SCANNER
         yield dataset
 
 
 def stack_of(subject: str) -> Cine:
-    cine, masks = PHANTOMS[subject].image()
+    cine, masks = PHANTOMS[subject].image(FRAMES)
     if subject == CUT_SHORT:
-        kept = kept_slices(masks[:, 0], "base", 1)
+        kept = kept_slices(masks[:, 0], "base", MISSING_SLICES)
         assert kept
         return cut(cine, kept)
     if subject == MISTRIGGERED:
         return spoilt(two_beats, Original(cine, masks, np.random.default_rng(0)))
     return cine
-
-
-def short_axis_datasets(subject: str) -> Iterator[pydicom.Dataset]:
-    yield from marked(cine_datasets(stack_of(subject), subject))
 
 
 def made_up_covariates(phantoms: dict[str, Phantom]) -> pd.DataFrame:

@@ -40,7 +40,7 @@ class Table:
 
 IDENTITY = (
     Column("subject_id", "string", "", "The participant, from the name of the archive or folder"),
-    Column("visit", "int32", "", "UK Biobank instance: 2 is the first imaging visit. Null for other inputs"),
+    Column("visit", "int32", "", "The visit's number, if it has one. UK Biobank's first imaging visit is 2"),
 )
 
 

@@ -1,4 +1,4 @@
-"""The commands that amend or export an output folder, on 40,000 simulated visits. Exits 1 on a miss.
+"""The commands that list, amend or export 40,000 simulated visits. Exits 1 on a miss.
 
 One phantom of UK Biobank's size is measured, and its record is copied with other values. Times are the
 core-seconds of a whole command, start-up included.
@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import cohort
-from cohort.storage.dicom.biobank_writer import cine_datasets, write_archive
+from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets, write_archive
 from cohort.storage.store.folder import Store
 from cohort.storage.tables.from_records import write_tables
 from cohort.synthetic.phantom import Phantom
@@ -68,12 +68,22 @@ def measure(root):
     return [Figure(f"{what}, core-seconds", core_seconds(*call), "<=", most) for what, call, most in commands]
 
 
+def dry_run(root, visits):
+    """The archives are empty: under UK Biobank's names, a dry run opens none."""
+    (scans := root / "scans").mkdir()
+    for subject_id in range(FIRST_ID, FIRST_ID + visits):
+        (scans / f"{subject_id}_20209_2_0.zip").touch()
+    seconds = core_seconds("run", scans, "-o", root / "planned", "--dry-run")
+    return Figure("run --dry-run, core-seconds", seconds, "<=", 5)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--visits", type=int, default=40_000)
+    visits = parser.parse_args().visits
     with tempfile.TemporaryDirectory() as folder:
-        build(Path(folder), parser.parse_args().visits)
-        return 0 if report(measure(Path(folder))) else 1
+        build(root := Path(folder), visits)
+        return 0 if report([dry_run(root, visits), *measure(root)]) else 1
 
 
 if __name__ == "__main__":

@@ -117,6 +117,6 @@ def test_a_report_follows_the_tables_and_is_drawn_only_when_they_change(tmp_path
     assert "All visits<td>30<" in text_of(out / "report.html") and own.exists()
     (out / "report.html").write_text("Edited")
     (tmp_path / "gone.txt").write_text("9000020")
-    cohort.withdraw(out, tmp_path / "gone.txt")
-    assert "The report is out of date" in refresh(Store.open(out))[-1]
+    with pytest.warns(UserWarning, match="The report is out of date"):
+        cohort.withdraw(out, tmp_path / "gone.txt")
     assert (out / "report.html").read_text() == "Edited"

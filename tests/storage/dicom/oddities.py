@@ -1,4 +1,4 @@
-"""Ways to rewrite a study, each with the outcome it must have. docs/inputs.md lists them by name."""
+"""Ways to rewrite a study, each with the outcome it must have. docs/inputs.md lists them in a user's words."""
 
 import io
 import tempfile
