@@ -59,9 +59,9 @@ def as_files(study):
     return {f"{index:04}.dcm": dicom_bytes(dataset) for index, dataset in enumerate(flat(study))}
 
 
-def write_zip(path, study):
+def write_zip(path, study, compression=zipfile.ZIP_DEFLATED):
     path.parent.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(path, "w", compression, compresslevel=1) as archive:
         for name, content in as_files(study).items():
             archive.writestr(name, content)
     return path

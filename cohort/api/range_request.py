@@ -25,6 +25,7 @@ class Request:
     where: str | None = None
     age_bands: Sequence[int] | None = None
     reset: bool = False
+    notes_kept_options: bool = True
 
     @property
     def covariate_file(self) -> Path | None:
@@ -58,7 +59,8 @@ class Request:
             found = ranges_of(store, covariates, options)
         except UsageError as error:
             raise UsageError(f"{error}. {kept}" if kept else str(error)) from None
-        found.messages.extend(filter(None, [kept]))
+        if kept and self.notes_kept_options:
+            found.messages.append(kept)
         return found, covariates
 
     def read(self, source: Path) -> Ranges:

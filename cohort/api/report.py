@@ -56,7 +56,9 @@ def report(
     Returns:
         The page's path. Notes on the data, such as values that were left out, come as warnings.
     """
-    page, messages = report_with_messages(out, output, Request(covariates, by, where, age_bands, reset))
+    # The page states its options, so saved ones deserve no warning.
+    request = Request(covariates, by, where, age_bands, reset, notes_kept_options=False)
+    page, messages = report_with_messages(out, output, request)
     for message in messages:
         warnings.warn(message, stacklevel=2)
     return page

@@ -28,6 +28,7 @@ def small_out(tmp_path, count):
     return write_out(tmp_path, frame, regional=frame[:0][["subject_id"]])
 
 
+@pytest.mark.filterwarnings("error:Kept from before")
 def test_the_report_has_every_part_and_nothing_of_any_one_person(tmp_path):
     frame = with_acquisition(simulate(900, troubled=0.1).drop(columns=FEW_MEASURES)).assign(
         ethnicity="<script>$a^$"

@@ -124,7 +124,7 @@ def test_each_person_counts_once_at_their_earliest_sound_visit(tmp_path):
 
 
 def test_strata_and_a_healthy_subset(tmp_path):
-    frame = with_age_group(simulate(3000))
+    frame = with_age_group(simulate(3000).filter(regex="^(?!lv_|rv_|la_|wall|mapse)|lv_mass_g"))
     assert set(ranges_of(tmp_path, frame[:50]).table["population"]) == {"population distribution"}
     found = ranges_of(tmp_path, frame.drop(columns="age_group"), by="Ethnicity", where="smoker == 0")
     expected = frame.query("smoker == 0").groupby(["ethnicity", *CELL])["lv_mass_g"].mean()

@@ -1,15 +1,14 @@
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.api as sm
 
 from cohort.reports.statistics.selection import Options, select
-from cohort.reports.statistics.sites import site_contrasts
+from cohort.reports.statistics.sites import adjustments, differences_between, site_contrasts
 from cohort.reports.statistics.sites import site_effects as effects_in
 from cohort.storage.covariates.people import BASICS, Covariates
 from cohort.storage.covariates.sheets import KEY
 from cohort.storage.tables.index_tables import Measured
-from tests.simulation import simulate, with_acquisition
+from tests.simulation import LOG_NORMAL, simulate, true_mean, with_acquisition
 
 
 def site_effects(frame):
@@ -36,16 +35,25 @@ def test_a_planted_shift_of_8_ml_is_found_and_nothing_else():
 
 
 def test_without_a_shift_tests_reject_at_the_nominal_rate():
-    """tests/benchmarks/reports.py repeats this often enough to measure the rate for a whole report."""
-    tests = pd.concat(site_effects(confounded(1000, seed)).assign(seed=seed) for seed in range(6)).dropna()
-    assert len(tests) > 300 and 0.02 < (tests["p"] < 0.05).mean() < 0.08
-    assert tests.query("p_adjusted < 0.05")["seed"].nunique() <= 1
+    """Far out in the tail too, which Holm's method relies on. tests/benchmarks/reports.py tries whole cohorts."""
+    frame, rng = confounded(1000, 0), np.random.default_rng(0)
+    scanners, (terms, _) = frame["scanner_key"].astype("category"), adjustments(frame)
+    usual_log_ml = true_mean(LOG_NORMAL["lv_esv_ml"], frame["sex"] == "male", frame["age_years"])
+    draws = rng.lognormal(usual_log_ml, LOG_NORMAL["lv_esv_ml"][-1], (1000, len(frame)))
+    p = np.concatenate([differences_between(scanners, values, terms)["p"][1:] for values in draws])
+    assert 0.035 < (p < 0.05).mean() < 0.065 and (p < 0.001).mean() < 0.003
+
+
+def test_p_is_corrected_for_every_measure_and_site_of_the_report():
+    tests = site_effects(confounded(1000, 0)).dropna().sort_values("p")
+    holm = (tests["p"] * np.arange(len(tests), 0, -1)).cummax().clip(upper=1)
+    assert len(tests) > 50 and tests["p_adjusted"].tolist() == pytest.approx(holm.tolist())
 
 
 def test_covariates_may_name_the_sites_of_scans_without_headers():
     frame = simulate(100).assign(Scanner=["old"] * 60 + ["new"] * 40, Site=[1, 2] * 50)
-    sites = site_effects(frame.filter(regex="^(?!lv_|rv_|la_)")).groupby("factor")["site"].agg(set)
-    assert sites.to_dict() == {"scanner": {"old", "new"}, "centre": {"1", "2"}}
+    sites = site_effects(frame.filter(regex="^(?!lv_|rv_|la_)")).groupby("factor")["site"]
+    assert {name: set(each) for name, each in sites} == {"scanner": {"old", "new"}, "centre": {"1", "2"}}
 
 
 def test_contrasts_equal_statsmodels_and_a_confounded_site_has_none():

@@ -1,5 +1,7 @@
 """Never a wrong `ok`: the same information gives the same indices, and any loss is named."""
 
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -37,7 +39,7 @@ def subject(request, tmp_path_factory):
 @pytest.mark.parametrize("name", ODDITIES)
 def test_oddity(name, subject, tmp_path):
     (rewrite, status, words), (load, clean, clean_scan) = ODDITIES[name], subject
-    archive = write_zip(tmp_path / "study.zip", rewrite(load()))
+    archive = write_zip(tmp_path / "study.zip", rewrite(load()), zipfile.ZIP_STORED)
     if status == "ok" and is_same(scan := scan_in(archive), clean_scan):
         assert words in "; ".join(scan.notes)
         return
