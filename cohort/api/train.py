@@ -18,14 +18,15 @@ from cohort.training.training_run import TrainingRun
 from cohort.training.unets import train_locator, train_segmenter
 
 UNETS = {"locator": train_locator, "segmenter": train_segmenter}
-PHANTOM_SEEDS = range(1000, 1004)  # The demo's phantoms count from 0, so they stay unseen.
+# The demo's phantoms count from 0, so they stay unseen.
+BARE_PHANTOM_SEEDS, WHOLE_PHANTOM_SEEDS = range(1000, 1004), range(1004, 1012)
 
 
 def phantom_stacks() -> list[LabelledStack]:
     """A few phantoms, at ED and ES in turn, so that the network can measure the demo's."""
     stacks = []
-    for seed in PHANTOM_SEEDS:
-        cine, masks = Phantom.random(seed).image(frames=2)
+    for phantom in [*map(Phantom.random, BARE_PHANTOM_SEEDS), *map(Phantom.whole, WHOLE_PHANTOM_SEEDS)]:
+        seed, (cine, masks) = phantom.seed, phantom.image(frames=2)
         drawn, frame = np.ones((len(masks), len(Label)), bool), seed % 2
         spacings = cine.pixel_mm, cine.slice_spacing_mm
         stacks.append(

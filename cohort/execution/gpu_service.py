@@ -18,7 +18,8 @@ from cohort.execution.cluster import GOES_ON
 from cohort.execution.gpus import gpu_index
 from cohort.execution.parcels import Parcel, packed, unpacked
 from cohort.kernels.networks.runtime import BatchRunner
-from cohort.kernels.segmentation.labelling import Crop, Labelling, label_crop
+from cohort.kernels.segmentation.labelling import Labelling, label_crop
+from cohort.kernels.segmentation.scores import Crop
 from cohort.pipeline.models import Models, load_models
 from cohort.pipeline.settings import Settings
 from cohort.storage.errors import UsageError

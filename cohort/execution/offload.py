@@ -19,7 +19,8 @@ from cohort.execution.cluster import GOES_ON
 from cohort.execution.gpu_service import Request, label, networks_in, run_network, serve
 from cohort.execution.gpus import nearest_gpu_workers
 from cohort.execution.parcels import packed, unpacked
-from cohort.kernels.segmentation.labelling import Crop, Labelling
+from cohort.kernels.segmentation.labelling import Labelling
+from cohort.kernels.segmentation.scores import Crop
 from cohort.pipeline.models import load_models
 from cohort.pipeline.settings import Settings
 from cohort.storage.errors import UsageError

@@ -6,8 +6,8 @@ from cohort.kernels.geometry.cutout import Cutout
 from cohort.kernels.quality.assess import Verdict, assess, can_bridge_gaps
 from cohort.kernels.quality.image_faults import BLANK
 from cohort.kernels.segmentation.corrections import with_base_at, with_frames_drawn
-from cohort.kernels.segmentation.labelling import Effort
 from cohort.kernels.segmentation.locate import Location, locate, locate_masks
+from cohort.kernels.segmentation.scores import Effort
 from cohort.kernels.segmentation.segment import Request, Segmentation, segment
 from cohort.kernels.values import Finding, VisitError
 from cohort.pipeline.steps import Steps

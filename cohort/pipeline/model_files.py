@@ -1,10 +1,6 @@
 """Which models there are, and where their weights lie."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    pass
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 MODELS = ("locator", "segmenter", "coverage", "imputer", "shape", "quality")

@@ -21,11 +21,11 @@ TRIO, NEIGHBOURS = 3, slice(0, None, 2)
 # That a neighbour is absent, as at a stack's end, which must not be mistaken for the heart's.
 NONE_ABOVE_CHANCE, NONE_BELOW_CHANCE = 0.2, 0.15
 FAR_NEIGHBOURS_CHANCE = 0.06
-BREATH_HOLD_CHANCE, BREATH_HOLD_MM = 0.2, 3.5
+BREATH_HOLD_CHANCE, BREATH_HOLD_MM = 0.12, 3.5
 # Without a made-up slice above the first, one with a picture above it would nearly always be ventricle.
 MADE_UP_ABOVE_CHANCE, MADE_UP_ZOOMS = 0.3, (0.9, 1.25)
 OTHER_PHASE_CHANCE, MOST_LOG_GROWTH, LEAST_BEATING_RADIUS_MM = 0.25, 0.2, 8.0
-BETWEEN_SLICES_CHANCE = 0.2
+BETWEEN_SLICES_CHANCE = 0.08
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,6 @@ class Batch:
     footprints: (n, valve, row, column) where each ventricle lies in the stack as a whole.
     depth_bounds_mm: (n, valve, 2) the least and greatest depth of the slice below each valve.
     place: (n,) of each slice in its stack, from -1 at the basal end to 1 at the apical.
-    taught_depths_mm: (n, valve) by a teacher, if there is one.
     """
 
     shares: Tensor
@@ -60,7 +59,6 @@ class Batch:
     footprints: Tensor
     depth_bounds_mm: Tensor
     place: Tensor
-    taught_depths_mm: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -164,13 +162,13 @@ def moved(images: Tensor, zooms: Tensor, shifts_pixels: Tensor) -> Tensor:
 
 def random_batch(
     slices: list[tuple[TeachingStack, int]], views: Views, pixel_mm: float, rng: Generator
-) -> tuple[Tensor, Tensor, Batch]:
-    """A view of each (stack, slice): (n, 3, row, column) images as altered and as scanned, and their labels."""
+) -> tuple[Tensor, Batch]:
+    """A view of each (stack, slice): (n, 3, row, column) images, and their labels."""
     picks = [stack.pick(index, rng) for stack, index in slices]
     numbers, side = on_device(picks), int(rng.choice(views.sides))
     crops = posed(picks, numbers, random_poses(len(picks), side, pixel_mm, views.shift_mm, picks[0].planes))
-    as_scanned, shares, doubt, footprint = crops.split([TRIO, len(Label) - 1, 1, len(VALVES)], 1)
-    images = as_scanned.clone()
+    images, shares, doubt, footprint = crops.split([TRIO, len(Label) - 1, 1, len(VALVES)], 1)
+    images = images.contiguous()
     shifts_pixels = numbers["neighbour_shifts_mm"] / pixel_mm
     images[:, NEIGHBOURS] = moved(images[:, NEIGHBOURS], numbers["neighbour_zooms"], shifts_pixels)
     lv, _, rv = shares.unbind(1)
@@ -187,4 +185,4 @@ def random_batch(
         depth_bounds_mm=numbers["depth_bounds_mm"],
         place=numbers["place"],
     )
-    return standardise(images, (2, 3)), standardise(as_scanned, (2, 3)), batch
+    return standardise(images, (2, 3)), batch

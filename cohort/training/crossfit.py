@@ -16,7 +16,7 @@ from cohort.kernels.networks.runtime import Runner, fastest_precision
 from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.values import Array, Cine, Label, LabelledStack
 from cohort.storage.errors import UsageError
-from cohort.training.recipes import FIRST
+from cohort.training.recipes import FAST, FIRST
 from cohort.training.targets import as_labelled, carried_past_valves
 from cohort.training.training_run import TrainingRun
 
@@ -67,7 +67,8 @@ def cross_fitted(
         unseen = {subject.name for subject in subjects if subject.group % HALVES == half}
         stacks = [stack for stack in training.stacks if stack.subject not in unseen and stack.drawn.all()]
         targets = [carried_past_valves(as_labelled(stack)) for stack in stacks]
-        (trained,) = training.unets(f"half{half}", replace(FIRST, steps=HALF_STEPS), targets)
+        recipe = replace(FAST, steps=HALF_STEPS, peak_rate=FIRST.peak_rate)
+        trained = training.unet(f"half{half}", recipe, targets)
         network = Runner(trained.unet(), training.device, fastest_precision(training.device))
         segmenters.append(Segmenter(network, network))
     return [(subject, segmenters[subject.group % HALVES]) for subject in subjects]

@@ -1,19 +1,15 @@
 """What the U-Nets are scored by in training."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss, softplus
+from torch.nn.functional import softplus
 
 from cohort.kernels.segmentation.outputs import DEEPEST_MM, DEPTH_UNIT_MM, depth_spread_mm, pooled
 from cohort.kernels.values import Label
 from cohort.training.batches import Batch
 from cohort.training.targets import UNKNOWN_MM
 
-DEPTH_WEIGHT = 0.15
-LABELS_SHARE = 0.5  # Where a teacher and trusted labels both have a say.
-TAUGHT_DEPTH_WEIGHT = 1.0
+DEPTH_WEIGHT = 0.1
 DISAGREEMENT_WEIGHT = 0.1
 LEAST_FOOTPRINT_PIXELS = 30
 
@@ -42,27 +38,10 @@ def depth_loss(scores: Tensor, batch: Batch) -> Tensor:
     # The logistic's mass between two bounds is the product of these two terms and a constant.
     misses = torch.stack([least_mm - DEPTH_UNIT_MM * depth, DEPTH_UNIT_MM * depth - greatest_mm]) / spread_mm
     surprise = softplus(misses).sum(0)
-    if batch.taught_depths_mm is not None:
-        taught_mm = batch.taught_depths_mm.clamp(max=DEEPEST_MM)
-        off = (DEPTH_UNIT_MM * depth - taught_mm) / (2 * depth_spread_mm(taught_mm))
-        off = torch.where(taught_mm < DEEPEST_MM, off, off.clamp(max=0))
-        surprise = surprise + TAUGHT_DEPTH_WEIGHT * huber_loss(off, torch.zeros_like(off), reduction="none")
     # Pixels that agree give the same depth however the footprint is drawn.
     disagreement = pooled((maps - depth[..., None, None]).square(), batch.footprints)
     is_in_view = batch.footprints.sum((2, 3)) > LEAST_FOOTPRINT_PIXELS
     return ((surprise + DISAGREEMENT_WEIGHT * disagreement) * is_in_view).mean()
-
-
-def taught(batch: Batch, teachers_scores: Tensor) -> Batch:
-    """With a teacher's chances blended into the labels, and in their place where they aren't trusted."""
-    chances, maps = teachers_scores[:, : len(Label)].softmax(1), teachers_scores[:, len(Label) :]
-    return replace(
-        batch,
-        shares=torch.lerp(chances, batch.shares, LABELS_SHARE * batch.trust),
-        drawn=torch.ones_like(batch.drawn),
-        trust=torch.ones_like(batch.trust),
-        taught_depths_mm=DEPTH_UNIT_MM * pooled(maps, batch.footprints),
-    )
 
 
 def segmenter_loss(scores: Tensor, batch: Batch) -> Tensor:

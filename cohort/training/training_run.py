@@ -70,19 +70,10 @@ class TrainingRun:
     def segmenter(self) -> Segmenter:
         return Segmenter.from_weights(self.trained("segmenter"), self.device, fastest_precision(self.device))
 
-    def unets(
-        self,
-        name: str,
-        recipe: Recipe,
-        targets: Sequence[Targets],
-        starts: Sequence[Weights] = (),
-        teacher: Weights | None = None,
-    ) -> list[Weights]:
-        """One for each of the recipe's designs."""
-        trainer = Trainer(
-            replace(recipe, steps=self.steps or recipe.steps), targets, self.device, starts, teacher
-        )
+    def unet(
+        self, name: str, recipe: Recipe, targets: Sequence[Targets], start: Weights | None = None
+    ) -> Weights:
+        trainer = Trainer(replace(recipe, steps=self.steps or recipe.steps), targets, self.device, start)
         self.work_through(name, trainer)
-        subjects = {each.stack.subject for each in targets}
-        subjects.update(*(earlier.subjects for earlier in (*starts, teacher) if earlier))
-        return [Weights.of_unet(network, tuple(sorted(subjects))) for network in trainer.networks]
+        subjects = {each.stack.subject for each in targets}.union(start.subjects if start else ())
+        return Weights.of_unet(trainer.network, tuple(sorted(subjects)))

@@ -1,4 +1,4 @@
-"""Training U-Nets on labelled slices."""
+"""Training a U-Net on labelled slices."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,26 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from cohort.kernels.networks.unet import Design, UNet
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.values import Array, Label
 from cohort.training.batches import Batch, TeachingStack, Views, random_batch
 from cohort.training.learner import Learner, Optimiser, reduced_precision
-from cohort.training.losses import taught
 from cohort.training.targets import Targets
 
 PEAK_RATE = 4e-3
-MOST_PARTIAL_SHARE = 0.36
-END_SLICE_WEIGHT, NEAR_VALVE_MM = 1.6, 11.0
+MOST_PARTIAL_SHARE = 0.25
+END_SLICE_WEIGHT, NEAR_VALVE_MM = 1.8, 11.0
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything that decides how networks are trained, but for the data. They all see the same batches."""
+    """Everything that decides how a network is trained, but for the data."""
 
-    designs: tuple[Design, ...]
+    design: Design
     views: Views
     loss: Callable[[Tensor, Batch], Tensor]
     steps: int
@@ -54,49 +52,26 @@ def slice_chances(targets: Sequence[Targets]) -> Array:
     return np.asarray(weights / weights.sum())
 
 
-def scores_of(network: UNet, images: Tensor, pixel_mm: float) -> Tensor:
-    """On the images' pixels. A network that was made for others sees the images resized, as in a run."""
-    side, design = images.shape[-1], network.design
-    own_side = round(side * pixel_mm / design.pixel_mm / design.stride) * design.stride
-    if own_side != side:
-        images = functional.interpolate(images, own_side, mode="bilinear")
-    with reduced_precision(images.device):
-        scores: Tensor = network(images.contiguous(memory_format=torch.channels_last))
-    scores = scores.to(torch.float32, memory_format=torch.contiguous_format)
-    return scores if own_side == side else functional.interpolate(scores, side, mode="bilinear")
-
-
 class Trainer(Learner):
-    """Trains a recipe's U-Nets, from nothing or from one of `starts` each.
-
-    A `teacher` sees each crop as it was scanned, and the networks learn to say the same of it restyled and spoilt.
-    """
+    """Trains a U-Net, from nothing or from `start`."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        targets: Sequence[Targets],
-        device: torch.device,
-        starts: Sequence[Weights] = (),
-        teacher: Weights | None = None,
+        self, recipe: Recipe, targets: Sequence[Targets], device: torch.device, start: Weights | None = None
     ) -> None:
         torch.manual_seed(0)
-        self.recipe, self.pixel_mm = recipe, min(design.pixel_mm for design in recipe.designs)
-        networks = [start.unet() for start in starts] or [UNet(design) for design in recipe.designs]
-        self.networks = [network.to(device) for network in networks]
-        self.teacher = teacher.unet().eval().to(device) if teacher else None
-        super().__init__(recipe.steps, [Optimiser(network, recipe.peak_rate) for network in self.networks])
-        stacks = [TeachingStack(each, self.pixel_mm, device) for each in targets]
+        self.recipe, self.network = recipe, UNet(recipe.design).to(device)
+        if start:
+            self.network.load_state_dict(start.tensors)
+        super().__init__(recipe.steps, [Optimiser(self.network, recipe.peak_rate)])
+        stacks = [TeachingStack(each, recipe.design.pixel_mm, device) for each in targets]
         self.slices = [(stack, index) for stack in stacks for index in range(len(stack.images))]
         self.chances = slice_chances(targets)
 
     def learn(self, rng: np.random.Generator) -> Tensor:
         picks = [self.slices[i] for i in rng.choice(len(self.slices), self.recipe.batch_size, p=self.chances)]
-        images, as_scanned, batch = random_batch(picks, self.recipe.views, self.pixel_mm, rng)
-        if self.teacher:
-            with torch.no_grad():
-                batch = taught(batch, scores_of(self.teacher, as_scanned, self.pixel_mm))
-        losses = [self.recipe.loss(scores_of(each, images, self.pixel_mm), batch) for each in self.networks]
-        loss = torch.stack(losses).sum()
+        images, batch = random_batch(picks, self.recipe.views, self.recipe.design.pixel_mm, rng)
+        with reduced_precision(images.device):
+            scores = self.network(images.contiguous(memory_format=torch.channels_last))
+        loss = self.recipe.loss(scores.float().contiguous(), batch)
         loss.backward()
         return loss

@@ -5,10 +5,11 @@ from dataclasses import replace
 import torch
 
 from cohort.kernels.networks.runtime import fastest_precision
+from cohort.kernels.networks.unet import PIXELS_PER_CELL
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.storage.errors import UsageError
-from cohort.training.recipes import FAST, FIRST, LOCATOR, STUDENTS, TEACHER, for_tuning
+from cohort.training.recipes import FAST, FINE, FIRST, LOCATOR, for_tuning
 from cohort.training.self_training import with_teacher
 from cohort.training.targets import Targets, as_labelled, carried_past_valves
 from cohort.training.training_run import TrainingRun
@@ -17,40 +18,37 @@ from cohort.training.training_run import TrainingRun
 def train_locator(training: TrainingRun, start: Weights | None) -> Weights:
     targets = [as_labelled(stack) for stack in training.stacks]
     if start:
-        return training.unets("locator-tuned", for_tuning(LOCATOR), targets, [start])[0]
-    return training.unets("locator", LOCATOR, targets)[0]
+        return training.unet("locator-tuned", for_tuning(LOCATOR), targets, start)
+    return training.unet("locator", LOCATOR, targets)
 
 
 def train_segmenter(training: TrainingRun, start: Weights | None) -> Weights:
-    full = [carried_past_valves(as_labelled(stack)) for stack in training.stacks if stack.drawn.all()]
+    targets = [as_labelled(stack) for stack in training.stacks if stack.drawn.all()]
     if start:
-        targets = full + partial_targets(training, start)
-        starts = [with_depths(start.part("fast")), with_depths(start.part("fine"))]
-        fast, fine = training.unets("segmenter-tuned", for_tuning(STUDENTS), targets, starts)
-        return Weights.of_parts(fast=fast, fine=fine)
-    if all(each.stack.subject.startswith("phantom") for each in full):
+        suffix, fast_recipe, fine_recipe = "-tuned", for_tuning(FAST), for_tuning(FINE)
+    elif all(each.stack.subject.startswith("phantom") for each in targets):
         raise UsageError("no subject has all three structures drawn: add some, or use --fine-tune")
-    (first,) = training.unets("first", FIRST, full)
-    partial = partial_targets(training, Weights.of_parts(fast=first, fine=first))
-    (teacher,) = training.unets("teacher", TEACHER, full + partial)
-    # The teacher draws these stacks better than the first network did.
-    left_to_teacher = [replace(each, trust=0 * each.trust) for each in partial]
-    fast, fine = training.unets("students", STUDENTS, full + left_to_teacher, teacher=teacher)
-    return Weights.of_parts(fast=fast, fine=fine)
+    else:
+        suffix, fast_recipe, fine_recipe = "", FAST, FINE
+        first = training.unet("first", FIRST, targets)
+        start = Weights.of_parts(fast=first, fine=first)
+    targets += partial_targets(training, start)
+    carried = [carried_past_valves(each) for each in targets]
+    return Weights.of_parts(
+        fast=training.unet(f"fast{suffix}", fast_recipe, carried, with_depths(start.part("fast"))),
+        fine=training.unet(f"fine{suffix}", fine_recipe, targets, start.part("fine")),
+    )
 
 
 def partial_targets(training: TrainingRun, teacher: Weights) -> list[Targets]:
     segmenter = Segmenter.from_weights(teacher, training.device, fastest_precision(training.device))
-    partial = [stack for stack in training.stacks if not stack.drawn.all()]
-    return [carried_past_valves(targets) for targets in with_teacher(partial, segmenter)]
+    return with_teacher([stack for stack in training.stacks if not stack.drawn.all()], segmenter)
 
 
 def with_depths(network: Weights) -> Weights:
-    """With outputs for the depths below the valves, should it lack them."""
+    """With outputs for the depths below the valves, should it lack them. They start at 0."""
     tensors = dict(network.tensors)
     for name in ("head.weight", "head.bias"):
-        lacking = 4 * FAST.outputs - len(tensors[name])
+        lacking = PIXELS_PER_CELL * FAST.design.outputs - len(tensors[name])
         tensors[name] = torch.cat([tensors[name], torch.zeros_like(tensors[name][:lacking])])
-    return replace(
-        network, tensors=tensors, about={"design": network.about["design"] | {"outputs": FAST.outputs}}
-    )
+    return replace(network, tensors=tensors)

@@ -6,6 +6,8 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn import functional
 
+PIXELS_PER_CELL = 4
+
 
 @dataclass(frozen=True)
 class Design:
@@ -59,7 +61,7 @@ class UNet(nn.Module):
             [nn.Sequential(Block(first, first), Block(first, first))]
             + [Block(width, width) for width in deeper[:-1]]
         )
-        self.head = nn.Conv2d(first, 4 * design.outputs, 1)
+        self.head = nn.Conv2d(first, PIXELS_PER_CELL * design.outputs, 1)
 
     def forward(self, images: Tensor) -> Tensor:
         skips = []

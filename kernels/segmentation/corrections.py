@@ -12,14 +12,20 @@ from cohort.kernels.values import Array, Label, VisitError, slabs_mm
 
 
 def with_base_at(found: Segmentation, base_slice: int) -> Segmentation:
-    """Both planes move together, so that at ED this slice of the cine is the LV's first, and counts whole."""
+    """At ED this slice of the cine is then the LV's first, and counts whole. The planes keep their motion.
+
+    The RV loses only what lies above this slice. Where the LV gains, the RV gains as much, up to this slice.
+    """
     depth_mm, ed = found.turn.depth_mm(found.cine), found.heart.phases[0]
     first = len(depth_mm) - 1 - base_slice if found.turn.reverses_slices else base_slice
     has_lv = found.outline_areas_mm2[:, :, Label.LV] > 0
     if not has_lv[first:, ed].any():
         raise VisitError("base beyond the apex", f"there is no LV in slice {base_slice} or nearer the apex")
     top_mm = depth_mm[first] - slabs_mm(depth_mm)[first] / 2
-    moved = found.ended_at(ValvePlanes(found.planes.depth_mm + top_mm - found.planes.depth_mm[ed, MITRAL]))
+    mitral_mm, tricuspid_mm = found.planes.depth_mm[ed]
+    gain_mm = max(0, mitral_mm - top_mm)
+    moves_mm = np.array([top_mm - mitral_mm, max(top_mm - tricuspid_mm, -gain_mm)])
+    moved = found.ended_at(ValvePlanes(found.planes.depth_mm + moves_mm))
     # Far past where they put the valve, the networks draw nothing. The nearest outline then stands in.
     outlines = found.outlines.copy()
     for frame, nearest in enumerate(has_lv.argmax(0)):

@@ -8,6 +8,7 @@ from cohort.kernels.values import Label
 MITRAL, TRICUSPID = VALVES = (0, 1)
 LABELS_BELOW = {MITRAL: [Label.LV, Label.MYOCARDIUM], TRICUSPID: [Label.RV]}
 CAVITY_BELOW = {MITRAL: Label.LV, TRICUSPID: Label.RV}
+VALVE_ABOVE = [MITRAL, MITRAL, TRICUSPID]  # The LV cavity, the myocardium and the RV.
 OUTPUTS = len(Label) + len(VALVES)
 DEPTH_UNIT_MM = 10.0
 DEEPEST_MM = 40.0  # Further from a valve than this, a slice only knows that it is far.

@@ -11,9 +11,10 @@ from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.geometry.window import Sampler
 from cohort.kernels.metrics.indices import slice_areas_mm2
-from cohort.kernels.segmentation.labelling import Crop, Effort, Labeller, Segmenter, label_crop
+from cohort.kernels.segmentation.labelling import Labeller, Segmenter, label_crop
 from cohort.kernels.segmentation.locate import Location
 from cohort.kernels.segmentation.outlines import clean_up
+from cohort.kernels.segmentation.scores import Crop, Effort
 from cohort.kernels.segmentation.valves import ValvePlanes, counted_shares
 from cohort.kernels.values import Array, Cine, Label
 

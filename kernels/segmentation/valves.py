@@ -19,6 +19,17 @@ HARMONICS, LEAST_FRAMES_TO_SMOOTH = 4, 12
 DRAWN_SHARE = 0.5
 VOTING_ROUNDS = 3
 OUTVOTED_MM = 8.0
+NEAR_PLANE_MM = 5.0
+# The votes lie a little basal of ACDC's base. These offsets gave the best overlap on training patients.
+OFFSETS_MM = np.array([1.0, 1.5])
+# The fine network's area over the fast one's, for a slice that it leaves out and for one that it draws whole.
+ABSENT_RATIO, PRESENT_RATIO = 0.05, 0.85
+LEAST_AREA_MM2 = 20.0
+
+
+def ventricles_share(below_mm: Array, gap_mm: float) -> Array:
+    """Of a slice whose middle lies this far below a valve."""
+    return np.asarray((below_mm / gap_mm + 0.5).clip(0, 1))
 
 
 @dataclass(frozen=True)
@@ -40,29 +51,38 @@ class ValvePlanes:
 
     def shares(self, slice_mm: Array) -> Array:
         """(slice, frame, label) how much of each slice lies on the ventricle's side of its valve."""
-        below = (slice_mm[:, None, None] - self.depth_mm) / usual_gap_mm(slice_mm) + 0.5
+        below = ventricles_share(slice_mm[:, None, None] - self.depth_mm, usual_gap_mm(slice_mm))
         shares = np.ones((*below.shape[:2], len(Label)))
         for valve in VALVES:
-            shares[:, :, LABELS_BELOW[valve]] = below[:, :, valve, None].clip(0, 1)
+            shares[:, :, LABELS_BELOW[valve]] = below[:, :, valve, None]
         return shares
 
 
 def voted_planes_mm(depths_mm: Array, slice_mm: Array) -> Array:
     """(frame, valve) from each slice's own (slice, frame, valve) depth below the valves; NaN has no vote.
 
-    Slices near a plane count most, and one that the others contradict counts little.
+    The whole stack says roughly where a plane is, so that one slice can't move it far. The slices beside it
+    then say exactly where: those further off know only how long the usual ventricle is.
     """
     has_vote = ~np.isnan(depths_mm)
     depths_mm = np.where(has_vote, depths_mm, DEEPEST_MM)
-    votes_mm, planes_mm = slice_mm[:, None, None] - depths_mm, None
+    votes_mm = slice_mm[:, None, None] - depths_mm
     # A slice that only knows itself to be far from the valve says nothing of where that is.
     is_telling = 1 / (1 + np.exp((depths_mm - 0.8 * DEEPEST_MM).clip(-50, 50) / 2))
     precision = has_vote * is_telling / depth_spread_mm(torch.from_numpy(depths_mm)).numpy() ** 2 + 1e-12
+
+    def agreement(planes_mm: Array) -> Array:
+        return np.asarray(1 / (1 + ((votes_mm - planes_mm) / OUTVOTED_MM) ** 2))
+
+    def nearness(planes_mm: Array) -> Array:
+        apart = (slice_mm[:, None, None] - planes_mm) / NEAR_PLANE_MM
+        return np.asarray(has_vote / (1 + apart**2) ** 2 + 1e-12)
+
+    planes_mm = np.average(votes_mm, 0, precision)
     for _ in range(VOTING_ROUNDS):
-        weights = (
-            precision if planes_mm is None else precision / (1 + ((votes_mm - planes_mm) / OUTVOTED_MM) ** 2)
-        )
-        planes_mm = (weights * votes_mm).sum(0) / weights.sum(0)
+        planes_mm = np.average(votes_mm, 0, precision * agreement(planes_mm))
+    for _ in range(VOTING_ROUNDS):
+        planes_mm = np.average(votes_mm, 0, nearness(planes_mm) * agreement(planes_mm))
     return np.asarray(planes_mm)
 
 
@@ -71,6 +91,40 @@ def smoothed_planes(planes_mm: Array, keys: list[int], phases: Array) -> ValvePl
     if len(keys) < LEAST_FRAMES_TO_SMOOTH:
         return ValvePlanes(planes_mm[np.argsort(keys)])
     return ValvePlanes(harmonic_weights(phases[keys], phases, HARMONICS) @ planes_mm)
+
+
+@dataclass(frozen=True)
+class SecondOpinion:
+    """How much of each outline a network draws that has learned to stop at the valves, as the experts do.
+
+    presence: (slice, frame, valve) from 0 to 1.
+    below_mm: (slice, frame, valve) each slice's depth below the plane that is in question.
+    """
+
+    presence: Array
+    below_mm: Array
+    gap_mm: float
+
+    @classmethod
+    def of(cls, drawn_mm2: Array, outlined_mm2: Array, below_mm: Array, gap_mm: float) -> "SecondOpinion":
+        """From (slice, frame, valve) areas of the cavities. Two networks never draw quite the same area."""
+        ratios = drawn_mm2 / (outlined_mm2 + LEAST_AREA_MM2)
+        return cls(np.interp(ratios, [ABSENT_RATIO, PRESENT_RATIO], [0, 1]), below_mm, gap_mm)
+
+    def near(self, distance_mm: Array) -> Array:
+        """1 within a slice of the plane, and 0 from two slices away."""
+        return np.asarray(np.interp(distance_mm, [self.gap_mm, 2 * self.gap_mm], [1, 0]))
+
+    @property
+    def moves_mm(self) -> Array:
+        """(frame, valve) how much deeper a plane would have to lie to count as much as was drawn."""
+        surplus = ventricles_share(self.below_mm, self.gap_mm) - self.presence
+        return np.asarray((self.near(np.abs(self.below_mm)) * surplus).sum(0) * self.gap_mm)
+
+    @property
+    def trust_in_walls(self) -> Array:
+        """(slice, frame, valve). Where it stops short at a valve, it says nothing of where the wall is."""
+        return np.asarray(1 - self.near(self.below_mm) * (1 - self.presence))
 
 
 def through(values: Array, frames: list[int], lv_ml: Array) -> Array:

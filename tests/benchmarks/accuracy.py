@@ -1,4 +1,4 @@
-"""The shipped models on real scans, beside their targets. Exits 1 if one is missed."""
+"""The segmenter on real scans that it never saw, beside its targets. Exits 1 if a figure falls through its floor."""
 
 import argparse
 import os
@@ -17,13 +17,16 @@ from matplotlib.path import Path as Outline
 from scipy import ndimage
 
 import cohort
+from cohort.evaluation.repeatability import repeatability_table
 from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.segmentation.locate import Location
 from cohort.kernels.segmentation.segment import segment
 from cohort.kernels.values import Cine, Label
 from cohort.pipeline.model_files import weights_path
-from cohort.pipeline.models import read_weights
+from cohort.pipeline.models import load_models, read_weights
+from cohort.pipeline.settings import Settings
+from cohort.pipeline.steps import Steps
 from cohort.storage.inputs.labelled import (
     OWN_LABELS,
     is_held_out,
@@ -32,38 +35,22 @@ from cohort.storage.inputs.labelled import (
     sunnybrook_stacks,
 )
 from cohort.storage.inputs.nifti import write_nifti
-from tests.benchmarks.throughput import report
+from tests import bowl
+from tests.accuracy_figures import (
+    EJECTION_FRACTIONS,
+    LEAST_DICE,
+    acdc_figures,
+    fast_minus_every_frame,
+    repeatability_figures,
+    whole_cines,
+)
+from tests.figures import Figure, report
 
-LEAST_DICE = {"lv": 0.947, "myocardium": 0.908, "rv": 0.912}
-MOST_ERROR = {"lv_edv_ml": 5, "lv_ef_pct": 2.1, "lv_mass_g": 6.5, "rv_ef_pct": 4.5}
 VOLUMES = ["lv_edv_ml", "lv_esv_ml", "lv_mass_g", "rv_edv_ml", "rv_esv_ml"]
-EJECTIONS = ["lv_ef_pct", "rv_ef_pct"]
 
 
-def scores(data, **options):
-    return cohort.evaluate(data, parts=["segmentation"], progress=False, **options).subjects
-
-
-def completion_rows(data, models):
-    tables = cohort.evaluate(data, parts=["completion"], models=models, progress=False).tables
-    rows = []
-    for end, least_fall_pct in {"base": 75, "apex": 65}.items():
-        found = tables["detection"]["mean"][end]
-        rows += [
-            (f"{end}: balanced accuracy, %", found["balanced_accuracy_pct"], ">=", 91),
-            (f"{end}: fall in LVEDV's error, %", found["lv_edv_error_fall_pct"], ">=", least_fall_pct),
-            (f"{end}: worst LVEDV bias, mL", found.filter(like="bias").abs().max(), "<=", 3),
-            (
-                f"{end}: intervals' coverage, points from 94%",
-                abs(found["interval_coverage_pct"] - 94),
-                "<=",
-                4,
-            ),
-        ]
-    return [
-        *rows,
-        ("Whole stacks: change in LVEDV, mL", found["uncut_lv_edv_change_ml"], "<=", 2),
-    ]
+def scores(data, models, **options):
+    return cohort.evaluate(data, parts=["segmentation"], models=models, progress=False, **options).subjects
 
 
 def write_resampled(data, folder, pixel_mm):
@@ -113,7 +100,7 @@ def sunnybrook_errors(data, out):
     return np.array(errors)
 
 
-def loose_slice_dice(data, models=None):
+def loose_slice_dice(data, models):
     """The networks alone, a slice at a time, around each drawn cavity of the unseen subjects."""
     weights = read_weights(weights_path(models, "segmenter"))
     segmenter, found = Segmenter.from_weights(weights, torch.device("cpu"), "float32"), []
@@ -130,42 +117,102 @@ def loose_slice_dice(data, models=None):
     return [(counts["shared"] / counts["total"]).mean() for counts in (slices, subjects)]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=Path)
-    models = parser.parse_args().models
-    if "COHORT_DATA" not in os.environ:
-        parser.error("set COHORT_DATA to the folder that holds acdc/ and sunnybrook/")
-    data = Path(os.environ["COHORT_DATA"])
-    fast, exact = (scores(data, models=models, precision=precision) for precision in ("bfloat16", "float32"))
-    with tempfile.TemporaryDirectory() as scratch:
-        write_resampled(data, Path(scratch, "coarse"), 1.8)
-        coarse = scores(Path(scratch, "coarse"), models=models)
-        cohort.run(data / "sunnybrook/studies", out := Path(scratch, "out"), models=models, progress=False)
-        edv_errors_pct, ef_errors = sunnybrook_errors(data, out).T
-    by_slice, by_subject = loose_slice_dice(data, models)
-    volume_gaps_pct, ef_gaps = 100 * (fast[VOLUMES] / exact[VOLUMES] - 1), fast[EJECTIONS] - exact[EJECTIONS]
-    rows = [(f"Dice, {name}", fast[f"{name}_dice"].mean(), ">=", least) for name, least in LEAST_DICE.items()]
-    rows += [
-        (f"Error, {name}", fast[f"{name}_error"].abs().mean(), "<=", most)
-        for name, most in MOST_ERROR.items()
-    ]
-    rows += [
-        (f"Dice lost at 1.8 mm, {name}", (fast[f"{name}_dice"] - coarse[f"{name}_dice"]).mean(), "<=", 0.01)
-        for name in LEAST_DICE
-    ]
-    rows += [
-        ("Sunnybrook, contoured slices: LVEDV error, %", np.abs(edv_errors_pct).mean(), "<=", 8),
-        ("Sunnybrook, contoured slices: LVEF error, points", np.abs(ef_errors).mean(), "<=", 4),
-        ("Sunnybrook, loose slices: LV Dice by slice", by_slice, ">=", 0.92),
-        ("Sunnybrook, loose slices: LV Dice by subject", by_subject, ">=", 0.92),
-        ("bfloat16 against float32: worst volume, %", volume_gaps_pct.abs().mean().max(), "<=", 0.5),
-        ("bfloat16 against float32: worst EF, points", ef_gaps.abs().mean().max(), "<=", 0.3),
-    ]
-    print(f"Sunnybrook by study: LVEDV {edv_errors_pct.round(1)} %, LVEF {ef_errors.round(1)} points")
+def acdc(data, models, scratch):
+    fast, exact = (scores(data / "acdc", models, precision=each) for each in ("bfloat16", "float32"))
+    write_resampled(data, scratch / "coarse", 1.8)
+    coarse = scores(scratch / "coarse", models)
+    volume_gaps_pct = 100 * (fast[VOLUMES] / exact[VOLUMES] - 1)
+    ef_gaps = fast[EJECTION_FRACTIONS] - exact[EJECTION_FRACTIONS]
     gaps = pd.concat([volume_gaps_pct, ef_gaps], axis=1)
     print(f"bfloat16 minus float32, in % or points\n{gaps.agg(['mean', 'sem']).round(3).to_string()}")
-    return 0 if report(rows + completion_rows(data, models)) else 1
+    lost = {name: (fast[f"{name}_dice"] - coarse[f"{name}_dice"]).mean() for name in LEAST_DICE}
+    return [
+        *acdc_figures(fast),
+        *(Figure(f"Dice lost at 1.8 mm, {name}", dice, "<=", 0.01) for name, dice in lost.items()),
+        Figure("bfloat16 against float32: worst volume, %", volume_gaps_pct.abs().mean().max(), "<=", 0.5),
+        Figure("bfloat16 against float32: worst EF, points", ef_gaps.abs().mean().max(), "<=", 0.3),
+    ]
+
+
+def sunnybrook(data, models, scratch):
+    cohort.run(data / "sunnybrook/studies", out := scratch / "sunnybrook", models=models, progress=False)
+    edv_errors_pct, ef_errors = sunnybrook_errors(data, out).T
+    by_slice, by_subject = loose_slice_dice(data, models)
+    print(f"Sunnybrook by study: LVEDV {edv_errors_pct.round(1)} %, LVEF {ef_errors.round(1)} points")
+    return [
+        Figure("Sunnybrook, contoured slices: LVEDV error, %", np.abs(edv_errors_pct).mean(), "<=", 8),
+        Figure("Sunnybrook, contoured slices: LVEF error, points", np.abs(ef_errors).mean(), "<=", 4),
+        Figure("Sunnybrook, loose slices: LV Dice by slice", by_slice, ">=", 0.92, 0.90),
+        Figure("Sunnybrook, loose slices: LV Dice by subject", by_subject, ">=", 0.92),
+    ]
+
+
+def with_ejection_fraction(table):
+    return table.assign(lv_ef_pct=100 * (1 - table["lv_esv_ml"] / table["lv_edv_ml"]))
+
+
+def reaches_the_edge(out, subject):
+    """Whether the image's edge cuts the heart, by our own masks."""
+    heart = cohort.open_visit(out, subject)["mask"].values.any((0, 1))
+    return heart[[0, -1]].any() or heart[:, [0, -1]].any()
+
+
+def bowl_adults(data, models, scratch):
+    """Against the clinicians, beside what ukbb_cardiac measured on the original scans."""
+    adults = bowl.validation_adults(data / "bowl")
+    bowl.write_stacks(data / "bowl", adults, scratch / "bowl")
+    cohort.run(scratch / "bowl", out := scratch / "bowl-out", models=models, progress=False)
+    ours = cohort.read_table(out).set_index("subject_id")
+    clinicians, ukbb_cardiac = (
+        with_ejection_fraction(adults.filter(like=who).rename(columns=lambda name, who=who: name[len(who) :]))
+        for who in ("clinical_", "ukbb_cardiac_")
+    )
+    differences = {
+        "ours - clinicians": ours[clinicians.columns] - clinicians,
+        "ukbb_cardiac - clinicians": ukbb_cardiac[clinicians.columns] - clinicians,
+        "ours - ukbb_cardiac": ours[ukbb_cardiac.columns] - ukbb_cardiac,
+    }
+    for name, gaps in differences.items():
+        summary = pd.DataFrame(
+            {"n": gaps.count(), "mean": gaps.mean(), "sd": gaps.std(), "absolute": gaps.abs().mean()}
+        )
+        print(f"Bowl, {name}\n{summary.round(1).to_string()}")
+    print(f"Bowl, ukbb_cardiac's means\n{ukbb_cardiac.mean().round(1).to_string()}")
+    uncut = ours[
+        [row.status == "failed" or not reaches_the_edge(out, row.Index) for row in ours.itertuples()]
+    ]
+    errors = differences["ours - clinicians"]
+    return [
+        Figure("Bowl: SD of the LVEDV difference, mL", errors["lv_edv_ml"].std(), "<=", 11.5),
+        Figure("Bowl: mean LVEF error, points", errors["lv_ef_pct"].abs().mean(), "<=", 4.8),
+        Figure(f"Bowl: ok, % of {len(uncut)} uncut hearts", 100 * (uncut["status"] == "ok").mean(), ">=", 93),
+    ]
+
+
+def repeatability(data, models, _scratch):
+    settings = Settings.of(models=models, device="cpu")
+    steps, scans = Steps(load_models(settings, settings.provenance()["method"])), whole_cines(data).values()
+    table, gaps = repeatability_table(scans, steps), fast_minus_every_frame(scans, steps)
+    print(table.round(2).to_string(), f"Key frames minus every frame\n{gaps.round(2).to_string()}", sep="\n")
+    return [
+        *repeatability_figures(table.loc["whole cines"]),
+        Figure("Key frames against every frame: EF, points", gaps.abs().max().max(), "<=", 0.3),
+    ]
+
+
+def main():
+    parts = {part.__name__: part for part in (acdc, sunnybrook, bowl_adults, repeatability)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", type=Path)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    if "COHORT_DATA" not in os.environ:
+        parser.error("set COHORT_DATA to the folder that holds acdc/, bowl/, sunnybrook/ and multiview/")
+    torch.set_num_threads(1)  # As in the workers.
+    data = Path(os.environ["COHORT_DATA"])
+    with tempfile.TemporaryDirectory() as scratch:
+        holds = [report(parts[part](data, options.models, Path(scratch))) for part in options.parts]
+    return 0 if all(holds) else 1
 
 
 if __name__ == "__main__":

@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 
 from cohort.kernels.metrics.indices import mask_volumes_ml, slice_areas_mm2, volume_curves_ml
+from cohort.kernels.segmentation.corrections import with_base_at
+from cohort.kernels.segmentation.locate import locate
+from cohort.kernels.segmentation.segment import segment
+from cohort.kernels.segmentation.valves import ValvePlanes
 from cohort.kernels.values import Correction, Scan, VisitError
 from cohort.pipeline.analyse import analyse
 from cohort.pipeline.steps import Steps
@@ -79,3 +83,10 @@ def test_chosen_frames_are_ed_and_es(case):
         curve_ml[5],
         curve_ml[3],
     ]
+
+
+def test_a_lower_base_leaves_the_rv_in_the_named_slice(models):
+    cine = Phantom.random(2).image(2)[0]
+    found = segment(cine, locate(cine, models.locator), models.segmenter)
+    rv_begins_lower = found.ended_at(ValvePlanes(np.array([[5.0, 15.0]] * 2)))
+    np.testing.assert_allclose(with_base_at(rv_begins_lower, 2).planes.depth_mm, 15)

@@ -58,8 +58,8 @@ def test_fine_tuning_starts_from_the_shipped_segmenter(labelled, tmp_path):
     tuned = read_weights(cohort.train("segmenter", labelled, tmp_path, steps=2, fine_tune=True))
     shipped = read_weights(SHIPPED / "segmenter.safetensors")
     for name in ("fast.head.weight", "fine.head.weight"):
-        assert 0 < (tuned.tensors[name][:16] - shipped.tensors[name]).abs().max() < 0.01
-    assert {"own", "patient001"} <= set(tuned.subjects)
+        assert 0 < (tuned.tensors[name] - shipped.tensors[name]).abs().max() < 0.01
+    assert {"own", "patient001"} <= set(tuned.subjects) and tuned.about == shipped.about
 
 
 def test_an_undrawn_structure_is_not_punished():

@@ -8,8 +8,8 @@ from scipy.interpolate import CubicSpline
 from cohort.kernels.metrics.indices import mask_volumes_ml
 from cohort.kernels.networks.runtime import CUDA_BATCH
 from cohort.kernels.segmentation.key_frames import KEY_FRAMES, between_keys, key_frames, with_corrections
-from cohort.kernels.segmentation.labelling import Effort
 from cohort.kernels.segmentation.locate import locate
+from cohort.kernels.segmentation.scores import Effort
 from cohort.kernels.segmentation.segment import Request, segment
 from cohort.synthetic.phantom import Phantom
 

@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 
 from cohort.kernels.segmentation.outputs import DEEPEST_MM
-from cohort.kernels.segmentation.valves import ValvePlanes, counted_shares, smoothed_planes, voted_planes_mm
+from cohort.kernels.segmentation.valves import (
+    SecondOpinion,
+    ValvePlanes,
+    counted_shares,
+    smoothed_planes,
+    voted_planes_mm,
+)
 
 SLICE_MM = np.arange(8) * 10.0
 
@@ -37,3 +43,20 @@ def test_smoothing_keeps_the_planes_excursion_and_takes_out_flicker():
     np.testing.assert_allclose(
         smoothed_planes(true_mm[keys] + flicker_mm, keys, phases).depth_mm, true_mm, atol=0.01
     )
+
+
+def test_the_slices_beside_a_plane_place_it_though_those_further_off_guess_short():
+    below_mm = SLICE_MM - 13
+    depths_mm = np.where(below_mm > 10, 0.7 * below_mm, below_mm)[:, None, None]
+    np.testing.assert_allclose(voted_planes_mm(depths_mm, SLICE_MM), 13, atol=0.3)
+
+
+@pytest.mark.parametrize(("first_drawn", "move_mm"), [(1, -8), (2, 2), (3, 12)])
+def test_a_second_opinion_moves_the_plane_to_the_top_of_what_was_drawn(first_drawn, move_mm):
+    """The plane is at 13 mm."""
+    outlined_mm2, below_mm = np.full((8, 1, 1), 2000.0), (SLICE_MM - 13)[:, None, None]
+    drawn_mm2 = 0.95 * outlined_mm2 * (np.arange(8) >= first_drawn)[:, None, None]
+    drawn_mm2[-1] = 0  # The networks may differ at the apex too.
+    opinion = SecondOpinion.of(drawn_mm2, outlined_mm2, below_mm, 10)
+    np.testing.assert_allclose(opinion.moves_mm, move_mm)
+    np.testing.assert_allclose(opinion.trust_in_walls.ravel(), np.arange(8) >= first_drawn)
