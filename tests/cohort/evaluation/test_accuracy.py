@@ -10,10 +10,9 @@ import cohort
 from cohort.storage.inputs import nifti
 from cohort.storage.inputs.labelled import is_held_out, labelled_folders, read_reference
 from cohort.storage.tables.columns import GLOBAL_INDICES
+from tests.accuracy_figures import acdc_figures
+from tests.figures import assert_hold
 from tests.studies import measure_here
-
-LEAST_DICE = {"lv": 0.93, "myocardium": 0.885, "rv": 0.885}
-MOST_ERROR = {"lv_edv_ml": 8, "lv_ef_pct": 3.5, "lv_mass_g": 10, "rv_ef_pct": 6.5}
 
 
 @pytest.fixture(scope="module")
@@ -22,12 +21,8 @@ def evaluation(data):
 
 
 def test_validation_patients(evaluation):
-    means = evaluation.tables["segmentation"]["mean"]
     assert len(evaluation.subjects) == 20 and evaluation.seen_in_training == 80
-    for structure, least in LEAST_DICE.items():
-        assert means[f"{structure}_dice"] >= least
-    for index, most in MOST_ERROR.items():
-        assert means[f"{index}_absolute_error"] <= most
+    assert_hold(acdc_figures(evaluation.subjects))
 
 
 def test_meshes_follow_the_experts_contours(evaluation):
