@@ -30,3 +30,18 @@ def test_a_run_imports_no_training_code(imports):
 def test_the_wheel_lists_every_package(imports):
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     assert {module.rpartition(".")[0] for module in imports.modules} - {""} <= set(listed)
+
+
+def test_the_wheel_lists_every_file_that_is_not_code():
+    setup = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    folders = {name: ROOT.joinpath(*name.split(".")) for name in setup["packages"]}
+    held = {
+        path for folder in folders.values() for each in ("*.*", "[!_.]*/*.*") for path in folder.glob(each)
+    }
+    listed = {
+        path
+        for name, patterns in setup["package-data"].items()
+        for pattern in patterns
+        for path in folders[name].glob(pattern)
+    }
+    assert {path for path in held if path.suffix != ".py" and not path.name.startswith(".")} == listed
