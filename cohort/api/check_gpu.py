@@ -64,14 +64,17 @@ def check_gpu(
             rates[f"{where} {table['precision'].mode()[0]}"] = outcome.measured / (
                 time.perf_counter() - start
             )
+    return DeviceCheck(differences_between(*tables), rates, tables[0]["status"].equals(tables[1]["status"]))
+
+
+def differences_between(tested: pd.DataFrame, reference: pd.DataFrame) -> pd.DataFrame:
+    """Of two tables of the same visits."""
     rows = {}
     for column in (column for column in GLOBAL_INDICES if "_sv_" not in column.name):
-        tested, reference = (table[column.name] for table in tables)
-        gaps = tested - reference if column.unit == "%" else 100 * (tested / reference - 1)
-        rows[column.name] = (
-            gaps.mean(),
-            gaps.abs().mean(),
-            MOST_EF_POINTS if column.unit == "%" else MOST_VOLUME_PCT,
-        )
-    differences = pd.DataFrame.from_dict(rows, "index", columns=["bias", "mean_absolute", "limit"])
-    return DeviceCheck(differences, rates, tables[0]["status"].equals(tables[1]["status"]))
+        found, expected = tested[column.name], reference[column.name]
+        if column.unit == "%":
+            gaps, limit = found - expected, MOST_EF_POINTS
+        else:
+            gaps, limit = 100 * (found / expected - 1), MOST_VOLUME_PCT
+        rows[column.name] = gaps.mean(), gaps.abs().mean(), limit
+    return pd.DataFrame.from_dict(rows, "index", columns=["bias", "mean_absolute", "limit"])

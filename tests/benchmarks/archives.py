@@ -5,12 +5,14 @@ UK Biobank's layout follows what public readers of its fields expect; it was not
 
 import io
 import zipfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pydicom
+from dask.system import CPU_COUNT
 from scipy import ndimage
 
 from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets, write_archive
@@ -157,9 +159,10 @@ def cohort_of(kind, count):
     A run shares no work between visits.
     """
     folder, visits = FOLDER / kind, []
+    absent = [each for each in range(min(count, DISTINCT_VISITS)) if not archive_path(folder, each).exists()]
+    with ProcessPoolExecutor(min(CPU_COUNT, DISTINCT_VISITS)) as writers:
+        list(writers.map(partial(WRITERS[kind], folder), absent))
     for number in range(count):
-        if not archive_path(folder, number % DISTINCT_VISITS).exists():
-            WRITERS[kind](folder, number)
         visits.append(archives := [])
         for field in (SHORT_AXIS, LONG_AXIS):
             path, original = (
