@@ -2,7 +2,9 @@
 
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from distributed import Client
 from tqdm import tqdm
@@ -32,8 +34,19 @@ def tell(message: str) -> None:
     tqdm.write(f"cohort: {message}", file=sys.stderr)
 
 
+def workers_of(client: Client) -> dict[str, dict[str, Any]]:
+    """What the scheduler knows of each, by address.
+
+    Not `Client.scheduler_info`: the client's own refresh, which lists no workers, can overwrite that answer.
+    """
+    if client.status == "running" and client.scheduler:
+        with suppress(OSError):
+            return dict(client.sync(client.scheduler.identity, n_workers=-1)["workers"])
+    raise ConnectionError(f"the Dask scheduler has gone; {GOES_ON}")
+
+
 def workers_with(client: Client, resource: dict[str, int]) -> list[str]:
-    workers = client.scheduler_info(n_workers=-1)["workers"]
+    workers = workers_of(client)
     return [address for address, about in workers.items() if resource.keys() <= about["resources"].keys()]
 
 
@@ -56,8 +69,6 @@ class Cluster:
 
     def has_workers(self) -> bool:
         """Call this every few seconds. It says when the run is waiting, and raises once that is in vain."""
-        if self.client.status != "running":
-            raise ConnectionError(f"the Dask scheduler has gone; {GOES_ON}")
         if workers_with(self.client, self.visit_label):
             if self._last_told:
                 tell("workers have arrived")

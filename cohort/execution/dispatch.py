@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 
 from distributed import Future, KilledWorker, get_worker
 
-from cohort.execution.cluster import CPU, GOES_ON, GPU, Cluster, workers_with
+from cohort.execution.cluster import CPU, GOES_ON, GPU, Cluster, workers_of
 from cohort.execution.gpus import gpu_index
 from cohort.execution.jobs import Job
 from cohort.kernels.values import Finding
@@ -76,9 +76,10 @@ class Dispatcher:
 
     def fit_to_workers(self) -> None:
         """Workers come and go, and with them the room for visits and the GPUs."""
-        client = self.cluster.client
-        self.room = max(LEAST_IN_FLIGHT, IN_FLIGHT_PER_THREAD * sum(client.nthreads().values()))
-        if self.context.settings.device != "cpu" and workers_with(client, GPU) and workers_with(client, CPU):
+        workers = workers_of(self.cluster.client).values()
+        self.room = max(LEAST_IN_FLIGHT, IN_FLIGHT_PER_THREAD * sum(each["nthreads"] for each in workers))
+        labels = {label for each in workers for label in each["resources"]}
+        if self.context.settings.device != "cpu" and labels.issuperset(GPU | CPU):
             self.context = replace(self.context, offload=True)
         self.next_watch = time.monotonic() + WATCH_EVERY_S
 

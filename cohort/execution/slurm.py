@@ -15,7 +15,7 @@ from typing import Any
 import dask
 from distributed import Client, Scheduler, Security, SpecCluster
 
-from cohort.execution.cluster import CPU, NO_DASHBOARD, PRIVATE_CONFIG, WORKER_BYTES, Cluster
+from cohort.execution.cluster import CPU, NO_DASHBOARD, PRIVATE_CONFIG, WORKER_BYTES, Cluster, workers_of
 from cohort.execution.compute import Compute
 from cohort.execution.slurm_jobs import SlurmJobs
 from cohort.execution.slurm_worker import CERTIFICATE, KEY
@@ -34,7 +34,7 @@ class OnSlurm(Cluster):
         return f"the Slurm jobs are {self.jobs}"
 
     def has_workers(self) -> bool:
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        workers = workers_of(self.client).values()
         self.jobs.note_workers({worker["name"].partition("-")[0] for worker in workers})
         if time.monotonic() - self.last_look > LOOK_EVERY_S:
             self.jobs.look()

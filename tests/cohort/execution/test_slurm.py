@@ -11,6 +11,7 @@ import pytest
 
 import cohort
 from cohort.execution import slurm
+from cohort.execution.cluster import workers_of
 from cohort.execution.compute import Compute
 from cohort.execution.slurm_jobs import ENDED_STATES, queue
 
@@ -52,7 +53,7 @@ def test_workers_are_private_and_an_ended_job_of_two_is_replaced(tmp_path):
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline:
             cluster.has_workers()
-            workers = cluster.client.scheduler_info()["workers"].values()
+            workers = workers_of(cluster.client).values()
             job_ids = [worker["name"].partition("-")[0] for worker in workers]
             if len(job_ids) == 2 and not_of not in job_ids:
                 return job_ids[0]

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 GPUS, GPU_BYTES = 3, 80 * 2**30
-NVML_DEVICE_MIG_DISABLE = 0
+NVML_DEVICE_MIG_DISABLE, NVML_DEVICE_MIG_ENABLE = 0, 1
 
 
 class NVMLError(Exception):
