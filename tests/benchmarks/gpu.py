@@ -1,6 +1,6 @@
 """Visits a second with a GPU, from archives and from Zarr. Exits 1 if a target is missed.
 
-The targets are for one H100 with 16 cores. A few visits are then measured on the CPU, to compare the results.
+The targets are for one H100 with 16 cores. A few visits are then measured on the CPU in float32, to compare.
 """
 
 import argparse
@@ -22,7 +22,8 @@ from tests.benchmarks.timing import COHORT
 from tests.figures import Figure, report
 
 TARGETS = {"archives": 20, "Zarr": 50}
-STOPPING_S = 15
+IN_FLOAT32 = ("--device", "cpu", "--precision", "float32")
+STOPPING_S = 5
 
 
 def run_for(limit_s, *arguments):
@@ -38,14 +39,19 @@ def run_for(limit_s, *arguments):
 
 
 def steady_rate(what, out, limit_s, *arguments):
-    """Visits a second between the end of the first tenth of them and the start of the last tenth."""
+    """Visits a second between the end of the first tenth of them and the start of the last tenth.
+
+    NaN, which meets no target, if a visit failed. The runs after this one are still worth having.
+    """
     start = time.time()
     has_ended = run_for(limit_s, *arguments, "-o", out)
-    seconds, store = time.time() - start, Store.open(out)
+    seconds, store = time.time() - start, Store.create(out)
     ended = {each.name: store.record_path(each.name).stat().st_mtime for each in store.records()}
     records = [each for each in store.records() if ended[each.name] > start and each.method]
-    if len(records) < 2 or not all(each.has_values for each in records):
-        sys.exit(f"{what}: visits failed, or none ended\n{next((each.traceback for each in records), '')}")
+    failures = [each.traceback or each.findings for each in records if not each.has_values]
+    if len(records) < 2 or failures:
+        print(f"\n{what}: {len(records)} visits ended, and {len(failures)} failed", *failures[:1], sep="\n")
+        return np.nan
     times_s = np.sort([ended[each.name] - start for each in records])
     middle_s = times_s[len(times_s) // 10 : len(times_s) - len(times_s) // 10]
     rate = (len(middle_s) - 1) / np.ptp(middle_s)
@@ -73,20 +79,19 @@ def main():
         rates = {"archives": steady_rate("From archives", out, options.limit, *archives, *device)}
         # Naming the precision is a change of settings, so the stored visits are all measured again.
         rates["Zarr"] = steady_rate("From Zarr", out, options.limit, *device, "--precision", "bfloat16")
-        steady_rate(
-            "Without the GPU", on_cpu, options.limit, *archives[: options.cpu_visits], "--device", "cpu"
-        )
+        steady_rate("Without the GPU", on_cpu, options.limit, *archives[: options.cpu_visits], *IN_FLOAT32)
         tested, reference = (indices_in(each) for each in (out, on_cpu))
-    shared = tested.index.intersection(reference.index)
-    print(f"\nThe GPU against the CPU, over {len(shared)} visits:")
-    print(differences_between(tested.loc[shared], reference.loc[shared]).round(3), end="\n\n")
+    if len(shared := tested.index.intersection(reference.index)):
+        print(f"\nThe GPU against the CPU, over {len(shared)} visits:")
+        print(differences_between(tested.loc[shared], reference.loc[shared]).round(3), end="\n\n")
     figures = [Figure(f"Visits a second from {name}", rates[name], ">=", TARGETS[name]) for name in TARGETS]
     return 0 if report(figures) else 1
 
 
 def indices_in(out):
     """From the records, as a run that was stopped has written no table."""
-    return pd.DataFrame.from_dict({each.name: each.indices for each in Store.open(out).records()}, "index")
+    records = Store.open(out).records()
+    return pd.DataFrame.from_dict({each.name: each.indices for each in records if each.has_values}, "index")
 
 
 if __name__ == "__main__":
