@@ -91,20 +91,32 @@ class Dispatcher:
         self.in_flight[future] = job
         future.add_done_callback(self.ended.put)
 
+    def watch(self) -> None:
+        """Raises once waiting is in vain."""
+        if time.monotonic() >= self.next_watch:
+            self.cluster.has_workers()
+            self.fit_to_workers()
+
     def next_ended(self) -> "Future[Status]":
         while True:
-            if time.monotonic() >= self.next_watch:
-                self.cluster.has_workers()
-                self.fit_to_workers()
+            self.watch()
             with suppress(Empty):
                 return self.ended.get(timeout=WATCH_EVERY_S)
+
+    def status_from(self, future: "Future[Status]") -> Status:
+        """If the worker that held the status has gone since, Dask waits for another to do the visit again."""
+        while future.status != "error":
+            with suppress(TimeoutError):
+                return future.result(WATCH_EVERY_S)
+            self.watch()
+        return future.result()  # Raises the task's own error, which may be a TimeoutError too.
 
     def next_result(self) -> tuple[Job, Status | None]:
         """The next visit to end. It has no status if its worker died."""
         future = self.next_ended()
         job = self.in_flight.pop(future)
         try:
-            return job, future.result()
+            return job, self.status_from(future)
         except KilledWorker:
             return job, None
         except CancelledError as error:

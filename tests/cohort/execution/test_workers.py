@@ -15,7 +15,7 @@ from cohort.execution import cluster as watching
 from cohort.execution import dispatch
 from cohort.execution.cluster import NO_DASHBOARD
 from cohort.execution.connect import users_cluster
-from cohort.execution.dispatch import Context, run_jobs
+from cohort.execution.dispatch import Context, Dispatcher, run_jobs
 from cohort.execution.jobs import Job
 from cohort.execution.local import local_cluster
 from cohort.pipeline.settings import Settings
@@ -69,6 +69,34 @@ def test_a_run_that_loses_its_workers_for_good_ends(scheduler, tmp_path):
         scheduler.sync(scheduler.workers[0].close)
         with pytest.raises(TimeoutError, match="the same command goes on"):
             list(ending)
+
+
+def test_a_run_ends_if_its_last_worker_goes_with_a_status_not_yet_fetched(scheduler, tmp_path):
+    scheduler.scale(1)
+    context = Context(Store.create(tmp_path), Settings(device="cpu"), 60)
+    with users_cluster(scheduler.scheduler_address, 60) as cluster:
+        dispatcher = Dispatcher(cluster, context, lambda job, context: "ok")
+        dispatcher.submit(JOBS[0])
+        (future,) = dispatcher.in_flight
+        while not future.done():
+            time.sleep(0.01)
+        scheduler.sync(scheduler.workers[0].close)
+        cluster.worker_wait_s = 1
+        with pytest.raises(TimeoutError, match="no workers for 1 s"):
+            dispatcher.status_from(future)
+
+
+def test_a_tasks_own_timeout_ends_the_run(scheduler, tmp_path):
+    def task(job, context):
+        raise TimeoutError("the bucket doesn't answer")
+
+    scheduler.scale(1)
+    context = Context(Store.create(tmp_path), Settings(device="cpu"), 60)
+    with (
+        users_cluster(scheduler.scheduler_address, 60) as cluster,
+        pytest.raises(TimeoutError, match="bucket"),
+    ):
+        list(run_jobs(cluster, JOBS[:1], context, task))
 
 
 def test_a_run_that_loses_its_scheduler_ends(scheduler, tmp_path):
