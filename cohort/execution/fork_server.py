@@ -51,15 +51,11 @@ def start_fork_server(modules: Sequence[str]) -> str:
 
     A server that is running already is left as it is. The result is multiprocessing's start method to use.
     """
-    if (
-        sys.platform != "linux"
-    ):  # Windows can't fork, and macOS's own libraries may crash in a forked process.
+    # Windows can't fork, and macOS's own libraries may crash in a forked process.
+    if sys.platform != "linux":
         return "spawn"
     with worker_environment():
         os.environ[PRELOAD_VARIABLE] = ",".join(modules)
         forkserver.set_forkserver_preload(["cohort.execution.preload"])
-        try:
-            forkserver.ensure_running()
-        except OSError:  # Its socket lies in TMPDIR, and a socket's path may have only about 100 characters.
-            return "spawn"
+        forkserver.ensure_running()
     return "forkserver"
