@@ -14,6 +14,7 @@ import psutil
 
 import cohort
 from cohort.storage.dicom.biobank_writer import FIRST_ID
+from tests.benchmarks.timing import COHORT
 from tests.figures import Figure, report
 from tests.studies import phantom_slices, write_zip
 
@@ -56,7 +57,8 @@ def main():
         )
         for number in range(visits):
             shutil.copyfile(kinds[number % 5], folder / f"{FIRST_ID + number}_20209_2_0.zip")
-        process = psutil.Popen([sys.executable, "-m", "cohort", "run", folder, "-o", out, "--workers", "2"])
+        # On the CPU, or the process that tries the GPUs might be taken for a worker.
+        process = psutil.Popen([*COHORT, "run", folder, "-o", out, "--workers", "2", "--device", "cpu"])
         kills, memory_gb = harass(process, random.Random(0))
         table = cohort.read_table(out)
     quarter = len(memory_gb) // 4

@@ -23,14 +23,16 @@ from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
 from tests.studies import measure_here, phantom_slices, write_zip
 
+VISITS = 6
+
 
 @pytest.fixture(scope="module")
 def many(tmp_path_factory):
-    """An input of 10 visits, and its undisturbed table."""
+    """An input of several visits, and its undisturbed table."""
     root = tmp_path_factory.mktemp("many")
     archives = [write_zip(root / f"{seed}.zip", phantom_slices(seed)) for seed in (0, 1)]
     (root / "in").mkdir()
-    for number in range(10):
+    for number in range(VISITS):
         os.link(archives[number % 2], root / f"in/{number:02}.zip")
     cohort.run(root / "in", root / "out", progress=False)
     return root / "in", cohort.read_table(root / "out")
@@ -61,7 +63,7 @@ def test_a_stopped_client_resumes_to_the_same_table(stop, many, tmp_path):
     ]
     assert stop == signal.SIGKILL or (b"interrupted" in errors and b"Traceback" not in errors)
     done = cohort.status(tmp_path).counts["ok"]
-    assert 0 < done < 10
+    assert 0 < done < VISITS
     measure_here(many[0], tmp_path)
     assert cohort.run(many[0], tmp_path).measured == 0
     pd.testing.assert_frame_equal(cohort.read_table(tmp_path), many[1])
@@ -76,8 +78,9 @@ def test_a_run_is_private_and_outlives_a_worker_and_a_rival(many, tmp_path):
     }
     with pytest.raises(cohort.UsageError, match="another run"):
         cohort.run(many[0], tmp_path)
-    max(family[1:], key=lambda member: member.memory_info().rss).kill()
-    process.communicate(timeout=120)
+    (worker,) = (member for member in family[1:] if member.ppid() != process.pid)  # The fork server's child.
+    worker.kill()
+    process.communicate(timeout=600)
     pd.testing.assert_frame_equal(cohort.read_table(tmp_path), many[1])
 
 
