@@ -19,6 +19,8 @@ PRIVATE_CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.scheduler.allowed-failures": 1,
+    # By default a nanny is dismissed if its worker takes 15 s to come back, as it may on a busy machine.
+    "distributed.deploy.lost-worker-timeout": "1h",
     # These feed only Dask's dashboard, and at their usual rates they take a twentieth of two cores.
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "10s",

@@ -139,6 +139,7 @@ def test_without_dask_cuda_one_worker_sees_each_gpu_and_segments_for_the_rest(
                 sum("gpu-lane" in each.name for each in threading.enumerate()),
             )
         )
+        assert len(workers) == 2, cluster.client.get_events("all")
     feeder, gpu = sorted(workers.values())
     assert feeder == ("", {"CPU": 1}, 0) and gpu[:2] == ("2", {"GPU": 1}) and gpu[2] >= 1
     assert [record.indices for record in store.records()] == [
