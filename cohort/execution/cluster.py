@@ -2,7 +2,6 @@
 
 import sys
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,10 +40,13 @@ def workers_of(client: Client) -> dict[str, dict[str, Any]]:
 
     Not `Client.scheduler_info`: the client's own refresh, which lists no workers, can overwrite that answer.
     """
-    if client.status == "running" and client.scheduler:
-        with suppress(OSError):
-            return dict(client.sync(client.scheduler.identity, n_workers=-1)["workers"])
-    raise ConnectionError(f"the Dask scheduler has gone; {GOES_ON}")
+    gone = ConnectionError(f"the Dask scheduler has gone; {GOES_ON}")
+    if client.status != "running" or not client.scheduler:
+        raise gone
+    try:
+        return dict(client.sync(client.scheduler.identity, n_workers=-1)["workers"])
+    except OSError as error:
+        raise gone from error
 
 
 def workers_with(client: Client, resource: dict[str, int]) -> list[str]:

@@ -8,12 +8,13 @@ from importlib.util import find_spec
 from typing import Any
 
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from cohort.execution.cluster import CPU, GPU, NO_DASHBOARD, WORKER_BYTES, Cluster
 from cohort.execution.gpus import usable_gpus
 from cohort.execution.nannies import cpu_workers, gpu_workers, starting_workers
+from cohort.execution.tls import RunSecurity
 from cohort.storage.errors import UsageError
 
 CLIENT_BYTES = 0.5e9
@@ -41,7 +42,7 @@ def local_cluster(workers: int, device: str, worker_wait_s: float | None = None)
         shared: dict[str, Any] = {
             "host": "127.0.0.1",
             "protocol": "tls://",
-            "security": Security.temporary(),
+            "security": RunSecurity.temporary(),  # type: ignore[no-untyped-call]
             "local_directory": stack.enter_context(tempfile.TemporaryDirectory(prefix="cohort-")),
             "silence_logs": logging.CRITICAL,
         }

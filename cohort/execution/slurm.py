@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, Scheduler, Security, SpecCluster
+from distributed import Client, Scheduler, SpecCluster
 
 from cohort.execution.cluster import CPU, NO_DASHBOARD, PRIVATE_CONFIG, WORKER_BYTES, Cluster, workers_of
 from cohort.execution.compute import Compute
 from cohort.execution.slurm_jobs import SlurmJobs
 from cohort.execution.slurm_worker import CERTIFICATE, KEY
+from cohort.execution.tls import RunSecurity
 from cohort.storage.errors import UsageError
 
 SLURM_CORES = 8
@@ -77,7 +78,7 @@ def slurm_cluster(compute: Compute, device: str, shared_folder: Path) -> Iterato
     if not shutil.which("sbatch"):
         raise UsageError("--slurm needs Slurm's sbatch on the PATH")
     shared_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    security = Security.temporary()
+    security = RunSecurity.temporary()  # type: ignore[no-untyped-call]
     listening = {"port": 0, "interface": configured("interface")} | (configured("scheduler-options") or {})
     private = NO_DASHBOARD | {"protocol": "tls://", "security": security}
     with ExitStack() as stack:

@@ -8,10 +8,9 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 
-from distributed import Security
-
 from cohort.execution.gpus import usable_gpus
 from cohort.execution.nannies import cpu_workers, gpu_workers, starting_workers
+from cohort.execution.tls import RunSecurity
 from cohort.storage.errors import UsageError
 
 CERTIFICATE, KEY = "certificate.pem", "key.pem"
@@ -42,7 +41,7 @@ def main() -> None:
     given = parser.parse_args()
     certificate, key = (given.keys / CERTIFICATE).read_text(), (given.keys / KEY).read_text()
     options = {
-        "security": Security(
+        "security": RunSecurity(  # type: ignore[no-untyped-call]
             require_encryption=True, tls_ca_file=certificate, tls_worker_cert=certificate, tls_worker_key=key
         ),
         "protocol": "tls://",

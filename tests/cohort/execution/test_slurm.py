@@ -40,7 +40,9 @@ def test_jobs_give_the_same_table_whatever_out_is_called(finished, tmp_path):
     assert not list(out.rglob("*.pem")) and list(tmp_path.iterdir()) == [out]
 
 
-def test_workers_are_private_and_an_ended_job_of_two_is_replaced(tmp_path):
+def test_workers_are_private_and_an_ended_job_of_two_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)  # The user's own would win.
+
     def describe(dask_worker):
         return (
             dask_worker.address.partition(":")[0],
