@@ -69,7 +69,7 @@ def export(
         chosen = visits_of(store, *map(str, [subject] if isinstance(subject, str | int) else subject))
     sheets = None if pictures is None else OwnFiles(target_folder(pictures))
     visits = VisitExport(store, folders, sheets, is_chosen=chosen is not None)
-    names, count = list[str](), None
+    names, count = list[str](), 0
     if folders or sheets:
         names, count = visits.check_all(store.records() if chosen is None else chosen)
 
@@ -78,9 +78,10 @@ def export(
     chosen_names = None if chosen is None else [record.name for record in chosen]
     if csv is not None:
         export_csv(store, target_folder(csv), chosen_names)
+        count = max(count, count_with_values(store, chosen_names))
     if plink is not None:
         from cohort.api.plink import export_plink
 
-        export_plink(store, location(plink), inverse_normal, chosen_names)
+        count = max(count, export_plink(store, location(plink), inverse_normal, chosen_names))
     visits.write_all(names, progress)
-    return count_with_values(store, chosen_names) if count is None else count
+    return count

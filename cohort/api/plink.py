@@ -17,8 +17,8 @@ from cohort.storage.tables.index_tables import is_sound, measured_in_store
 
 def export_plink(
     store: Store, path: Path, inverse_normal: bool = False, visit_names: Collection[str] | None = None
-) -> list[Path]:
-    """Write each person's earliest sound visit, and return the two files' paths. OUT is only read.
+) -> int:
+    """Write each person's earliest sound visit, and return how many that is. OUT is only read.
 
     Only the visits of `visit_names` are looked at, if it is given.
     Someone without a sound visit has NA throughout. A saved `--where` doesn't apply: it is for the ranges.
@@ -41,4 +41,5 @@ def export_plink(
         return table.set_axis(ids[is_used]).reindex(ids[is_asked].unique())
 
     phenotypes = inverse_normal_ranks(values) if inverse_normal else values
-    return write_plink(for_everyone(phenotypes), for_everyone(covariates), path)
+    write_plink(for_everyone(phenotypes), for_everyone(covariates), path)
+    return len(values)

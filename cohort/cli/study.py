@@ -16,6 +16,8 @@ def ranges(source: str, output: Path | None, **options: Any) -> int:
     found = cohort.ranges(source, output=output, **options)
     tell(found.messages)
     print(f"{found.summary()}\nWrote {output or location(source) / 'tables' / 'reference_ranges.parquet'}")
+    if output:
+        print(f"The other tables are beside it as {output.stem}_*{output.suffix}, and some hold individuals")
     return 0
 
 

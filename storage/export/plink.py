@@ -83,10 +83,9 @@ def as_plink(table: pd.DataFrame) -> bytes:
     return text.encode()
 
 
-def write_plink(phenotypes: pd.DataFrame, covariates: pd.DataFrame, path: Path) -> list[Path]:
+def write_plink(phenotypes: pd.DataFrame, covariates: pd.DataFrame, path: Path) -> None:
     """Both frames are indexed by ID. The covariates go beside `path`, as `<stem>_covariates`."""
     if spaced := [repr(name) for name in phenotypes.index if name.split() != [name] or '"' in name]:
         raise UsageError(f"PLINK can't read IDs with spaces or quotation marks: {some(spaced)}")
     beside = path.with_stem(f"{path.stem}_covariates")
     OwnFiles(path.parent).write({path.name: as_plink(phenotypes), beside.name: as_plink(covariates)})
-    return [path, beside]

@@ -41,9 +41,10 @@ def exported(out, folder, *options):
     return folder / "heart.tsv", folder / "heart_covariates.tsv"
 
 
-def test_each_person_has_one_row_with_their_first_sound_visit(study, tmp_path):
+def test_each_person_has_one_row_with_their_first_sound_visit(study, tmp_path, capsys):
     _, out, first = study
     files = exported(out, tmp_path)
+    assert capsys.readouterr().out == f"Exported {(first['status'] == 'ok').sum()} visits\n"
     table, covariates = (pd.read_csv(file, sep="\t", dtype={"IID": str}).set_index("IID") for file in files)
     expected = first.set_index("subject_id").eval("lv_edv_ml.where(status == 'ok')")
     np.testing.assert_allclose(table["lv_edv_ml"][expected.index], expected)
