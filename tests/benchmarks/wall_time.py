@@ -23,6 +23,7 @@ from tests.studies import phantom_slices, write_zip
 # Slurm looks at time limits twice a minute, so a job may last 90 s. These visits take 120 s at least.
 VISITS, WORKERS, SLEEP_S = 40, 2, 6
 WORKER_WAIT_S = 600
+SHARED_FOLDER = Path("build").absolute()  # The nodes must see it, and Git must not.
 
 
 def slow_task(job, context):
@@ -33,9 +34,10 @@ def slow_task(job, context):
 def main():
     if not shutil.which("sbatch"):
         sys.exit("this needs a running Slurm")
+    SHARED_FOLDER.mkdir(exist_ok=True)
     earlier_jobs = set(queue())
     with (
-        tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch,  # The nodes must see it.
+        tempfile.TemporaryDirectory(dir=SHARED_FOLDER) as scratch,
         patch("cohort.execution.dispatch.measure_task", slow_task),
         dask.config.set({"jobqueue.slurm.walltime": "00:01:00"}),
     ):
