@@ -19,6 +19,8 @@ class Label(IntEnum):
     RV = 3
 
 
+Kind = Literal["2ch", "3ch", "4ch"]  # Of a long-axis view, by the chambers that it shows.
+KINDS: tuple[Kind, ...] = ("4ch", "2ch", "3ch")
 Severity = Literal["note", "doubt", "failure"]
 
 
@@ -189,7 +191,7 @@ class LongAxisMask:
     """The labels of `Scan.long_axes[view]`: (frame, row, column), as `Label` with 4 and 5 for the atria."""
 
     view: int
-    kind: Literal["2ch", "3ch", "4ch"]
+    kind: Kind
     masks: Array
 
 
@@ -207,17 +209,18 @@ class Correction:
     ed_frame: int | None = None
     es_frame: int | None = None
     impute: bool = True
+    long_axis_masks: tuple[LongAxisMask, ...] = ()
 
 
 @dataclass(frozen=True)
 class Derived:
-    """What is stored beside a scan once it is analysed. `masks` are of the acquired slices.
+    """What is stored beside a scan once it is analysed. `masks` are of the acquired slices, if there are any.
 
     slice_shares: (slice, frame, label) how much each mask's area counts for in the volumes. None means all.
     It is under 1 where a valve plane cuts the slice, and over 1 where a part of the next slice is counted with it.
     """
 
-    masks: Array
+    masks: Array | None
     imputed: Imputed | None = None
     fit: CompactFit | None = None
     slice_shares: Array | None = None

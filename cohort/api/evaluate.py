@@ -14,6 +14,7 @@ from cohort.api.run import run
 from cohort.evaluation.completion import completion_tables
 from cohort.evaluation.cut_cases import write_cuts
 from cohort.evaluation.later_stages import mesh_table
+from cohort.evaluation.long_axis import frame_scores, long_axis_table
 from cohort.evaluation.parts import EVALUATION_PARTS
 from cohort.evaluation.quality import quality_table
 from cohort.evaluation.repeatability import repeatability_table
@@ -28,9 +29,11 @@ from cohort.storage.errors import UsageError, check_choice
 from cohort.storage.files import PathLike
 from cohort.storage.inputs.discovery import discover
 from cohort.storage.inputs.labelled import labelled_folders, read_reference
+from cohort.storage.inputs.long_axis_masks import label_files, labelled_views
 from cohort.storage.store.folder import Store
 
 MOST_REPEATED = 40
+MODEL_OPTIONS = {"models", "device", "precision"}
 TITLES = {
     "segmentation": "Segmentation: means over subjects, with 95% bootstrap intervals. A failed subject has Dice 0",
     "diagnoses": "By diagnosis",
@@ -42,6 +45,7 @@ TITLES = {
     "cut_statuses": "Statuses of those stacks",
     "cross_validation": "Coverage model, cross-validated on its training subjects",
     "repeatability": "Change when a scan is saved otherwise (same) or as if taken again (like), in % or points",
+    "long_axis": "Long-axis frames against their labels. A view that could not be drawn has Dice 0",
     "mesh": "The mesh, sliced, against the labels",
     "quality": "Sound and spoilt scans. Wrong is over 10% off in LVEDV, mass or RVEDV, or 5 points in LVEF",
 }
@@ -75,6 +79,22 @@ def unseen_scans(data: Path, seen: set[str]) -> Iterator[Scan]:
             yield source.read()
 
 
+def evaluate_long_axis(data: Path, include_seen: bool, options: dict[str, Any]) -> Evaluation:
+    """A subject is flagged if its LV fails the long-axis checks in any view."""
+    settings = Settings.of(**{name: options[name] for name in options.keys() & MODEL_OPTIONS})
+    views, seen = labelled_views(data), read_weights(weights_path(settings.models, "long_axis")).subjects
+    chosen = [view for view in views if len(view.drawn_frames) and (include_seen or view.subject not in seen)]
+    if not chosen:
+        raise UsageError(f"{data} has no long-axis label of a subject that the weights never saw")
+    with one_thread():
+        scores = frame_scores(chosen, Steps(load_models(settings, settings.provenance()["method"])))
+    subjects = scores.drop(columns=["view", "frame"]).groupby("subject_id", as_index=False).mean()
+    subjects.insert(1, "seen_in_training", subjects["subject_id"].isin(seen))
+    subjects.insert(2, "status", subjects["lv_passes_checks"].eq(1).map({True: "ok", False: "flagged"}))
+    table = long_axis_table(scores[~scores["subject_id"].isin(seen)])
+    return Evaluation(subjects, {"long_axis": table}, len({view.subject for view in views} & set(seen)))
+
+
 def evaluate(
     data: PathLike,
     *,
@@ -94,9 +114,10 @@ def evaluate(
     """
     for part in parts:
         check_choice("part", part, EVALUATION_PARTS)
-    settings = Settings.of(
-        **{name: options[name] for name in options.keys() & {"models", "device", "precision"}}
-    )
+    long_axis = evaluate_long_axis(Path(data), include_seen, options) if label_files(Path(data)) else None
+    if long_axis and not labelled_folders(Path(data)):
+        return long_axis
+    settings = Settings.of(**{name: options[name] for name in options.keys() & MODEL_OPTIONS})
     weights = {model: read_weights(weights_path(settings.models, model)) for model in MODELS}
     seen = {subject for model in weights.values() for subject in model.subjects}
     folders = labelled_folders(Path(data))
@@ -126,6 +147,7 @@ def evaluate(
         if len(cuts):
             tables |= completion_tables(cuts, indices, store)
             tables["cross_validation"] = pd.DataFrame(weights["coverage"].about["figures"])
+    tables |= long_axis.tables if long_axis else {}
     with one_thread():
         for part, make_table in (("mesh", mesh_table), ("quality", quality_table)):
             if part in parts:

@@ -84,7 +84,7 @@ def run(
             By default as in the last run on `out`; "shipped" goes back to the package's weights.
         impute: Whether to complete a stack that lacks its base or apex. If not, such a visit is flagged.
             By default as in the last run on `out`, or else True.
-        masks: A folder with `<visit>/seg_sa.nii.gz`, each of which becomes a correction of its visit.
+        masks: A folder with `<visit>/seg_sa.nii.gz` or `seg_la_4ch.nii.gz` and its kin, which become corrections.
         mask_labels: How those masks number their labels, such as "lv=1,myocardium=2,rv=3".
         device: "cpu", "cuda", or "auto" for CUDA where torch can use a GPU.
         precision: "float32", "bfloat16", or "auto" for bfloat16 where the hardware has it.

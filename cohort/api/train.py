@@ -18,6 +18,7 @@ from cohort.training.training_run import TrainingRun
 from cohort.training.unets import train_locator, train_segmenter
 
 UNETS = {"locator": train_locator, "segmenter": train_segmenter}
+TUNABLE = (*UNETS, "long_axis")
 # The demo's phantoms count from 0, so they stay unseen.
 BARE_PHANTOM_SEEDS, WHOLE_PHANTOM_SEEDS = range(1000, 1004), range(1004, 1012)
 
@@ -79,15 +80,20 @@ def train(
         progress: Show a progress bar.
     """
     check_choice("model", model, MODELS)
-    if fine_tune and model not in UNETS:
-        raise UsageError(f"only the {' and the '.join(UNETS)} can be fine-tuned")
+    if fine_tune and model not in TUNABLE:
+        raise UsageError(f"only these can be fine-tuned: {', '.join(TUNABLE)}")
     if steps is not None and steps < 1:
         raise UsageError("steps must be 1 or more")
     check_own(weights := Path(out) / f"{model}.safetensors")
-    stacks = read_stacks(Path(data)) + phantom_stacks()
+    stacks = [] if model == "long_axis" else read_stacks(Path(data)) + phantom_stacks()
     training = TrainingRun(stacks, Path(out), choose_device(device), steps, progress)
+    start = read_weights(weights_path(None, model)) if fine_tune else None
     if model in UNETS:
-        trained = UNETS[model](training, read_weights(weights_path(None, model)) if fine_tune else None)
+        trained = UNETS[model](training, start)
+    elif model == "long_axis":
+        from cohort.training.long_axis import train_long_axis  # It needs the image readers; a pack doesn't.
+
+        trained = train_long_axis(Path(data), training, start)
     else:
         # Imported by name, so that the networks train where scikit-learn isn't installed.
         try:

@@ -44,7 +44,7 @@ def add_commands(add: AddCommand) -> None:
         help="steps for each network; default: as many as the shipped model had",
     )
     command.add_argument(
-        "--fine-tune", action="store_true", help="start from the shipped locator or segmenter"
+        "--fine-tune", action="store_true", help="start from the shipped locator, segmenter or long_axis"
     )
     add_device(command)
 

@@ -96,7 +96,7 @@ def add_commands(add: AddCommand) -> None:
     add_covariates(command)
     command.add_argument("--dry-run", action="store_true", help="say what would be done, and write nothing")
     command.add_argument(
-        "--masks", metavar="DIR", help="where DIR/<visit>/seg_sa.nii.gz exists, measure it and keep it"
+        "--masks", metavar="DIR", help="measure and keep each DIR/<visit>/seg_sa.nii.gz or seg_la_4ch.nii.gz"
     )
     command.add_argument("--mask-labels", metavar="ORDER", help="for --masks, such as lv=1,myocardium=2,rv=3")
     add_run_options(command)

@@ -66,6 +66,7 @@ def scan_outcomes(
     yield outcome(subject, SOUND, "as scanned", sound, is_wrong=False)
     if isinstance(sound, VisitError):
         return
+    assert sound.derived.masks is not None  # Only a visit without a stack has none.
     for spoiler in spoilers_for(cine) if spoilers is None else spoilers:
         kind, group = spoiler.__name__, TRAINED_ON if spoiler in TRAINING_SPOILERS else UNSEEN
         original = Original(cine, sound.derived.masks, chance_for(subject, kind))

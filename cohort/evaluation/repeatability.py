@@ -33,6 +33,7 @@ def changes(scan: Scan, steps: Steps) -> Iterator[dict[str, str | float]]:
         return
     is_whole = scan.short_axis.pixels.shape[1] >= LEAST_FRAMES_OF_WHOLE_CINE
     scans = "whole cines" if is_whole else "few frames"
+    assert clean.derived.masks is not None  # Only a visit without a stack has none.
     for rescan in rescans(scan.short_axis, clean.derived.masks):
         about = {"scans": scans, "group": rescan.group, "form": rescan.name}
         try:

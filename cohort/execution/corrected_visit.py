@@ -14,13 +14,15 @@ from cohort.execution.drawn_frames import (
     phases_to_hold,
     read_drawn,
 )
-from cohort.kernels.values import Array, Cine, Correction, Finding, Scan, VisitError
+from cohort.kernels.values import KINDS, Array, Cine, Correction, Finding, LongAxisMask, Scan, VisitError
 from cohort.storage.identity import as_text
-from cohort.storage.inputs.given_masks import GivenMask
+from cohort.storage.inputs.given_masks import SHORT_AXIS, GivenMask
+from cohort.storage.inputs.long_axis_masks import read_given
 from cohort.storage.inputs.mask_files import OUR_NUMBERS
 from cohort.storage.store.corrections import (
     Amendments,
     History,
+    ViewMask,
     mask_file_for,
     read_mask,
     scan_digest,
@@ -40,15 +42,18 @@ OUTDATED = Finding(
 class Proposal:
     """A visit's history with steps that are saved only once the visit is measured with them.
 
-    new_masks: the mask that the latest step brings, if it does.
+    new_masks: the mask that the latest step brings, if it does. new_view_masks: its long-axis masks.
     """
 
     store: Store
     name: str
     history: History
     new_masks: Array | None = None
+    new_view_masks: tuple[Array, ...] = ()
 
     def save(self) -> None:
+        for masks in self.new_view_masks:
+            write_mask(self.store, self.name, masks)
         if self.new_masks is not None:
             write_mask(self.store, self.name, self.new_masks)
         write_history(self.store, self.name, self.history)
@@ -56,9 +61,27 @@ class Proposal:
     def fitting(self, scan: Scan) -> Amendments | None:
         """What is in force, unless it was settled for other images."""
         amendments = self.history.in_force
-        if amendments and scan.short_axis is not None and amendments.scan == scan_digest(scan.short_axis):
-            return amendments
-        return None
+        if amendments and amendments.scan:
+            return amendments if scan.short_axis and amendments.scan == scan_digest(scan.short_axis) else None
+        return amendments
+
+    def view_masks_of(self, amendments: Amendments, scan: Scan) -> tuple[LongAxisMask, ...]:
+        """Those whose views the visit still has."""
+        if not amendments.long_axis_masks:
+            return ()
+        indices = {scan_digest(view): index for index, view in enumerate(scan.long_axes)}
+        new = {mask_file_for(masks): masks for masks in self.new_view_masks}
+        return tuple(
+            LongAxisMask(
+                indices[each.view],
+                each.kind,
+                new[each.mask_file]
+                if each.mask_file in new
+                else read_mask(self.store, self.name, each.mask_file),
+            )
+            for each in amendments.long_axis_masks
+            if each.view in indices
+        )
 
     def masks_of(self, amendments: Amendments) -> Array | None:
         if self.new_masks is not None or amendments.mask_file is None:
@@ -76,11 +99,13 @@ class Proposal:
             ed_frame=amendments.ed_frame,
             es_frame=amendments.es_frame,
             impute=amendments.impute,
+            long_axis_masks=self.view_masks_of(amendments, scan),
         )
-        return correction, []
+        has_lost_a_view = len(correction.long_axis_masks) < len(amendments.long_axis_masks)
+        return correction, [OUTDATED] if has_lost_a_view else []
 
     def to_build_on(self, scan: Scan) -> Amendments:
-        return self.fitting(scan) or Amendments(scan_digest(short_axis_of(scan)))
+        return replace(self.fitting(scan) or Amendments(""), scan=scan_digest(short_axis_of(scan)))
 
     def shown(self, cine: Cine) -> Shown:
         record, path = self.store.read_record(self.name), self.store.zarr_path(self.name)
@@ -124,13 +149,25 @@ class Proposal:
         return amendments, masks, as_text(f"mask of {which} from {' and '.join(path.name for path in paths)}")
 
     def with_given_mask(self, given: GivenMask, scan: Scan) -> "Proposal":
-        """With a file of `run --masks`."""
-        amendments, masks, what = self.with_masks(
-            self.to_build_on(scan), [given.path], short_axis_of(scan), {}, given.numbers
-        )
-        amendments = replace(amendments, given_files=(*amendments.given_files, given.fingerprint))
-        history = self.history.followed_by("correct", f"{what}, by `cohort run --masks`", amendments)
-        return replace(self, history=history, new_masks=masks)
+        """With the files of `run --masks`."""
+        amendments, masks, changes = self.fitting(scan) or Amendments(""), None, []
+        if path := given.paths.get(SHORT_AXIS):
+            numbers = given.numbers[: len(OUR_NUMBERS)]
+            amendments, masks, what = self.with_masks(
+                self.to_build_on(scan), [path], short_axis_of(scan), {}, numbers
+            )
+            changes.append(what)
+        by_kind, view_masks = {each.kind: each for each in amendments.long_axis_masks}, []
+        for kind in (kind for kind in KINDS if kind in given.paths):
+            mask = read_given(given.paths[kind], kind, scan.long_axes, given.numbers)
+            by_kind[kind] = ViewMask(kind, scan_digest(scan.long_axes[mask.view]), mask_file_for(mask.masks))
+            view_masks.append(mask.masks)
+            changes.append(f"mask of the {kind} view")
+        taken_in = (*amendments.given_files, *given.fingerprints.values())
+        amendments = replace(amendments, given_files=taken_in, long_axis_masks=tuple(by_kind.values()))
+        what = f"{' and '.join(changes)}, by `cohort run --masks`"
+        history = self.history.followed_by("correct", what, amendments)
+        return replace(self, history=history, new_masks=masks, new_view_masks=tuple(view_masks))
 
 
 def short_axis_of(scan: Scan) -> Cine:

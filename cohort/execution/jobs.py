@@ -25,7 +25,7 @@ class Job:
 
     stored_from: where the visit's stored scans came from, if that is another place than the source.
     keeps_views: whether the stored long-axis views stay, because the source has none.
-    given_mask: a file of `run --masks` that has yet to become a correction of the visit.
+    given_mask: the files of `run --masks` that have yet to become a correction of the visit.
     """
 
     record: Record
@@ -109,10 +109,12 @@ def is_done(job: Job, earlier: Record | None, history: History) -> bool:
 
 
 def new_mask(given: GivenMask | None, earlier: Record | None, history: History) -> GivenMask | None:
-    """The visit's file of `run --masks`, unless it was taken in before or is only our own mask, exported."""
-    if given is None or (history.in_force and given.fingerprint in history.in_force.given_files):
+    """The visit's files of `run --masks`, less those taken in before and those that are only our own, exported."""
+    if given is None:
         return None
-    return None if earlier and earlier.has_values and given.is_untouched_export() else given
+    taken_in = history.in_force.given_files if history.in_force else ()
+    known = {view for view, fingerprint in given.fingerprints.items() if fingerprint in taken_in}
+    return given.without(known | (given.untouched_exports() if earlier and earlier.has_values else set()))
 
 
 def plan_jobs(

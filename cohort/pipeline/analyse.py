@@ -1,16 +1,18 @@
 """From one scan to its masks, its 3D fit and its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cohort.kernels.completion.complete import Completion, complete
 from cohort.kernels.completion.shortfall import Landmarks
 from cohort.kernels.geometry.cutout import Cutout
+from cohort.kernels.long_axis.labels import Chamber
+from cohort.kernels.long_axis.valves import apex_depth_mm, valve_depths_mm
 from cohort.kernels.segmentation.segment import Segmentation
 from cohort.kernels.shape.fit import fit_heart
 from cohort.kernels.values import CompactFit, Derived, Finding, Imputed, Scan, VisitError
-from cohort.pipeline import rows
+from cohort.pipeline import long_axis, rows
 from cohort.pipeline.acquired import best_attempt
 from cohort.pipeline.steps import Steps
 
@@ -26,14 +28,24 @@ class Analysis:
 
 
 def analyse(scan: Scan, steps: Steps) -> Analysis:
+    if scan.short_axis is None:
+        return analyse_views_alone(scan, steps)
     models, timed, correction = steps.models, steps.timed, steps.correction
     with timed("locate"):
-        cutout = Cutout.of(scan.stack).without(correction.dropped_slices)
+        cutout = Cutout.of(scan.short_axis).without(correction.dropped_slices)
     # Quality is judged before anything is imputed, so that imputing can't change an acquired value.
     acquired = best_attempt(cutout, steps)
-    cutout, found = acquired.cutout, acquired.found
+    with timed("long axis"):
+        views = long_axis.long_axis_of(scan, acquired.found, steps)
+        found = long_axis.constrained(acquired.found, views, steps)
+        view_masks = views.masks()
     with timed("complete"):
-        landmarks = Landmarks(found.seen_planes_mm, base_is_whole=correction.base_slice is not None)
+        landmarks = Landmarks(
+            valves_mm=acquired.found.seen_planes_mm,
+            mitral_mm=valve_depths_mm(views, Chamber.LV),
+            apex_mm=apex_depth_mm(views, found.heart),
+            base_is_whole=correction.base_slice is not None,
+        )
         impute = steps.impute and correction.impute
         completion = complete(found.heart, models.coverage, models.cascade, landmarks, impute)
     findings, fit = [*scan.doubts, *acquired.findings, *completion.doubts], None
@@ -41,17 +53,32 @@ def analyse(scan: Scan, steps: Steps) -> Analysis:
         indices = rows.description(scan, [*scan.notes, *acquired.notes])
         indices |= rows.volumetric(found.cine, found.heart, completion)
         indices |= {"base_first": not found.turn.reverses_slices, "quality_score": acquired.verdict.score}
-        tables = {"curves": rows.curves(found.cine, completion.heart)}
+        indices |= long_axis.indices(views, found.heart)
+        tables = {"curves": rows.curves(found.cine, completion.heart) | long_axis.atrial_curves(views)}
     with timed("shape"):
         try:
-            fit = fit_heart(completion.heart, scan.long_axes, models.shape)
+            fit = fit_heart(completion.heart, long_axis.guides(views), models.shape)
             mesh_indices, tables["regional"] = rows.of_fit(fit, completion, models.shape)
             indices |= mesh_indices
         except VisitError as error:
             findings.append(error.finding("doubt"))
-    return Analysis(
-        to_store(cutout, found, completion, fit.compact if fit else None), indices, tables, findings
-    )
+    derived = to_store(acquired.cutout, found, completion, fit.compact if fit else None)
+    return Analysis(replace(derived, long_axis_masks=view_masks), indices, tables, findings)
+
+
+def analyse_views_alone(scan: Scan, steps: Steps) -> Analysis:
+    """The views are all that such a visit has, so it is flagged if they give no value."""
+    with steps.timed("long axis"):
+        views = long_axis.long_axis_of(scan, None, steps)
+        derived = Derived(None, long_axis_masks=views.masks())
+    if not views.views:
+        raise VisitError(views.findings[0].cause, views.findings[0].message)
+    indices = rows.description(scan, [*scan.notes, "no short axis, so only long-axis values"])
+    indices |= long_axis.indices(views, None)
+    if view := views.four_chamber(Chamber.LV):
+        curves = rows.frames(view.cine) | long_axis.atrial_curves(views)
+        return Analysis(derived, indices, {"curves": curves}, list(scan.doubts))
+    return Analysis(derived, indices, {}, [replace(each, severity="doubt") for each in views.findings])
 
 
 def to_store(cutout: Cutout, found: Segmentation, completion: Completion, fit: CompactFit | None) -> Derived:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 SHIPPED = Path(__file__).parents[1] / "weights"
-MODELS = ("locator", "segmenter", "coverage", "imputer", "shape", "quality")
+MODELS = ("locator", "segmenter", "coverage", "imputer", "shape", "quality", "long_axis")
 
 
 def weights_path(models: Path | None, model: str) -> Path:

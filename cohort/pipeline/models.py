@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from cohort.kernels.completion.coverage import load_coverage
 from cohort.kernels.completion.impute import Cascade
 from cohort.kernels.completion.shortfall import CoverageModel
+from cohort.kernels.long_axis.network import LongAxisModel
 from cohort.kernels.networks.runtime import Runner, fastest_precision
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.quality.judge import Judge
@@ -28,6 +29,7 @@ class Models:
     cascade: Cascade
     shape: ShapeKit
     judge: Judge
+    long_axis: LongAxisModel
 
 
 def read_weights(path: Path) -> Weights:
@@ -55,6 +57,7 @@ def load_models(settings: Settings, method: str, gpu_index: int = 0) -> Models:
                 cascade=Cascade.from_weights(weights["imputer"], device),
                 shape=ShapeKit.from_weights(weights["shape"]),
                 judge=Judge.from_weights(weights["quality"]),
+                long_axis=LongAxisModel.from_weights(weights["long_axis"], device, precision),
             )
     except (KeyError, TypeError, RuntimeError) as error:
         folder = settings.models or "the installed package"

@@ -12,7 +12,13 @@ from cohort.kernels.metrics.indices import global_indices, indices_at
 from cohort.kernels.metrics.rates import peak_rates
 from cohort.kernels.shape.fit import Fit, ShapeKit
 from cohort.kernels.shape.fitter import residuals_mm
-from cohort.kernels.shape.function import mesh_volumes_ml, regional, strains_and_size
+from cohort.kernels.shape.function import (
+    greatest_thickness_mm,
+    mesh_volumes_ml,
+    regional,
+    sphericity,
+    strains_and_mean_thickness,
+)
 from cohort.kernels.shape.template import ENDO, EPI
 from cohort.kernels.values import Cine, Label, Scan
 from cohort.storage.tables.columns import GLOBAL_INDICES, SHAPE_MODES
@@ -28,15 +34,12 @@ def variant(name: str, indices: Mapping[str, Cell]) -> Row:
 
 
 def description(scan: Scan, notes: list[str]) -> Row:
-    slices, frames = scan.stack.pixels.shape[:2]
+    row: Row = {"long_axis_views": len(scan.long_axes), "notes": "; ".join(notes) or None}
+    if scan.short_axis is not None:
+        row["slices"], row["frames"] = scan.short_axis.pixels.shape[:2]
+        row["slice_spacing_mm"] = scan.short_axis.slice_spacing_mm
     return (
-        {
-            "slices": slices,
-            "frames": frames,
-            "slice_spacing_mm": scan.stack.slice_spacing_mm,
-            "long_axis_views": len(scan.long_axes),
-            "notes": "; ".join(notes) or None,
-        }
+        row
         | {f"dicom_{name}": value for name, value in asdict(scan.person).items()}
         | {f"scanner_{name}": value for name, value in asdict(scan.scanner).items()}
     )
@@ -57,11 +60,17 @@ def volumetric(cine: Cine, acquired: Heart, completion: Completion) -> Row:
     return row | {"middle_slices_imputed": completion.added["middle"]}
 
 
+def frames(cine: Cine) -> Rows:
+    count = cine.pixels.shape[1]
+    return {
+        "frame": list(range(count)),
+        "time_ms": [None] * count if cine.time_ms is None else cine.time_ms.tolist(),
+    }
+
+
 def curves(cine: Cine, heart: Heart) -> Rows:
     volumes_ml = heart.volumes_ml
-    return {
-        "frame": list(range(len(volumes_ml))),
-        "time_ms": [None] * len(volumes_ml) if cine.time_ms is None else cine.time_ms.tolist(),
+    return frames(cine) | {
         "lv_volume_ml": volumes_ml[:, Label.LV].tolist(),
         "rv_volume_ml": volumes_ml[:, Label.RV].tolist(),
         "myocardium_volume_ml": volumes_ml[:, Label.MYOCARDIUM].tolist(),
@@ -73,9 +82,11 @@ def of_fit(fit: Fit, completion: Completion, kit: ShapeKit) -> tuple[Row, Rows]:
     ed_and_es, segments = fit.vertices, regional(fit, completion.is_imputed)
     scores = kit.fitter.model.scores(ed_and_es)[0][0, :SHAPE_MODES].tolist()
     row: Row = {
-        "lv_gls_basis": "long_axis" if fit.base_tracked else "model",
+        "wall_thickness_max_mm": greatest_thickness_mm(fit, completion.is_imputed),
+        "lv_sphericity": sphericity(fit, completion.is_imputed),
         "mesh_residual_mm": float(residuals_mm(ed_and_es, fit.contours)[[ENDO, EPI]].mean()),
         "slice_shift_max_mm": float(np.abs(fit.contours.axes.shifts_mm).max()),
     }
-    row |= variant("mesh", indices_at(mesh_volumes_ml(ed_and_es))) | strains_and_size(ed_and_es, segments)
+    row |= variant("mesh", indices_at(mesh_volumes_ml(ed_and_es)))
+    row |= strains_and_mean_thickness(ed_and_es, segments)
     return row | {f"shape_mode_{mode}_sd": score for mode, score in enumerate(scores, 1)}, segments

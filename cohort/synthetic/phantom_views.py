@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from cohort.kernels.long_axis.labels import KINDS, Kind, LabelledFrame
-from cohort.kernels.values import Array, Cine
+from cohort.kernels.long_axis.labels import LabelledFrame
+from cohort.kernels.values import KINDS, Array, Cine, Kind
 from cohort.synthetic.phantom import (
     ATRIAL_WALL,
     IN_CHEST,
@@ -67,16 +67,9 @@ def long_axis_view(
     return cine, tissues * (tissues != ATRIAL_WALL)
 
 
-def long_axis_views(
-    phantom: Phantom, frames: int = 20, stack_shape: tuple[int, int] = SHAPE
-) -> tuple[Cine, ...]:
-    """The four-, two- and three-chamber cines."""
-    return tuple(long_axis_view(phantom, kind, frames, stack_shape=stack_shape)[0] for kind in KINDS)
-
-
 def labelled_frame(phantom: Phantom, rng: np.random.Generator) -> LabelledFrame:
     """Any view at any phase, for training."""
-    kind, frames = KINDS[rng.choice(len(KINDS), p=[0.5, 0.25, 0.25])], 7
+    kind, frames = KINDS[rng.choice(len(KINDS), p=[0.7, 0.15, 0.15])], 4
     cine, masks = long_axis_view(phantom, kind, frames, (rng.normal(0, 3), rng.normal(0, 3), 0))
     frame = rng.integers(frames)
     return LabelledFrame(cine.pixels[0, frame], masks[frame], cine.pixel_mm, kind, f"phantom {phantom.seed}")

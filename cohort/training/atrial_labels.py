@@ -9,8 +9,8 @@ on the left. This needs the `transformers` package, which nothing else does.
 
 import sys
 import zipfile
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from importlib import import_module
 from itertools import groupby
 from pathlib import Path
@@ -26,16 +26,16 @@ from tqdm import tqdm
 from cohort.kernels.long_axis.labels import Chamber
 from cohort.kernels.long_axis.lines import unit
 from cohort.kernels.values import Array, Cine
+from cohort.storage.inputs.labelled import is_held_out
 from cohort.storage.inputs.nifti import write_nifti
 
 PROMPTS = Path(__file__).with_name("atrial_prompts.tsv")
 MODEL = "facebook/sam2.1-hiera-tiny"
-MODEL_SIDE = 512  # Half its usual input, which is ample for these crops and four times as fast.
+MODEL_SIDE = 448  # Under half its usual input, which is ample for these crops and several times as fast.
 IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SIDE, VALVE_XY = 176, np.array([108, 100])
 Y, X = np.indices((SIDE, SIDE))
 PIXEL_MM = 1.15  # The frames have no geometry. This is about right for adults.
-VALIDATION_EVERY = 5
 BLOOD_GREY = 185
 # Whatever is narrower than this share of a chamber's width is cut off: veins and the appendage.
 LEAST_WIDTH = {Chamber.LA: 0.65, Chamber.RA: 0.55, Chamber.RV: 0.15}
@@ -65,36 +65,33 @@ class Prompt:
 
 
 class SegmentAnything:
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
         transformers = import_module("transformers")
         config = transformers.Sam2Config.from_pretrained(MODEL)
         config.prompt_encoder_config.image_size = MODEL_SIDE
         config.vision_config.backbone_feature_sizes = [[MODEL_SIDE // step] * 2 for step in (4, 8, 16)]
-        self.model = transformers.Sam2Model.from_pretrained(MODEL, config=config).eval()
-
-    def embedded(self, crop: Array) -> list[Tensor]:
-        grey = (
-            torch.from_numpy(cv2.resize(crop, (MODEL_SIDE, MODEL_SIDE), interpolation=cv2.INTER_CUBIC)) / 255
-        )
-        image = (grey - torch.tensor(IMAGENET_MEAN)[:, None, None]) / torch.tensor(IMAGENET_SPREAD)[
-            :, None, None
-        ]
-        with torch.autocast("cpu", torch.bfloat16):
-            return list(self.model.get_image_embeddings(image[None]))
+        self.model = transformers.Sam2Model.from_pretrained(MODEL, config=config).eval().to(device)
+        self.device = device
 
     @torch.inference_mode()
     def __call__(self, crop: Array, points: Array, boxes: Array) -> Array:
         """(object, row, column) chances. Each object's first point is inside it, and the others are outside."""
-        is_inside = torch.zeros(points.shape[:2], dtype=torch.long)
+        grey = cv2.resize(crop, (MODEL_SIDE, MODEL_SIDE), interpolation=cv2.INTER_CUBIC) / 255
+        colours = np.moveaxis((grey[..., None] - IMAGENET_MEAN) / IMAGENET_SPREAD, -1, 0)
+        is_inside = np.zeros(points.shape[:2])
         is_inside[:, 0] = 1
+
+        def batch_of_one(values: Array) -> Tensor:
+            return torch.tensor(values[None], dtype=torch.float32, device=self.device)
+
         drawn = self.model(
-            image_embeddings=[level.float() for level in self.embedded(crop)],
-            input_points=torch.tensor(points[None] * MODEL_SIDE / SIDE).float(),
-            input_labels=is_inside[None],
-            input_boxes=torch.tensor(boxes[None] * MODEL_SIDE / SIDE).float(),
+            pixel_values=batch_of_one(colours),
+            input_points=batch_of_one(points * MODEL_SIDE / SIDE),
+            input_labels=batch_of_one(is_inside).long(),
+            input_boxes=batch_of_one(boxes * MODEL_SIDE / SIDE),
         )
         scores = torch.nn.functional.interpolate(drawn.pred_masks[0], crop.shape, mode="bilinear")
-        return np.asarray(scores.sigmoid().mean(1))
+        return np.asarray(scores.sigmoid().mean(1).cpu())
 
 
 def with_disc(region: Array, operation: int, radius: int) -> Array:
@@ -179,32 +176,51 @@ def labelled(image: Array, lv: Array, prompt: Prompt, draw: Drawer) -> Array:
     return np.asarray(mask)
 
 
-def write_labels(source: Path, destination: Path, draw: Drawer) -> None:
-    """A folder for each patient, under training/ or validation/. Validation patients keep their LV alone."""
-    prompts = pd.read_csv(PROMPTS, sep="\t", index_col="frame", dtype=str, comment="#")
+def patients(
+    source: Path, is_wanted: Callable[[str], bool] = bool
+) -> Iterator[tuple[str, list[str], Array, Array]]:
+    """Each patient of the archive, with the names, images and LV masks of their frames."""
     with zipfile.ZipFile(source) as archive:
 
-        def picture(name: str) -> Array:
-            return np.asarray(cv2.imdecode(np.frombuffer(archive.read(name), np.uint8), cv2.IMREAD_GRAYSCALE))
+        def pictures(names: list[str], suffix: str) -> Array:
+            files = (np.frombuffer(archive.read(name + suffix), np.uint8) for name in names)
+            return np.array([cv2.imdecode(file, cv2.IMREAD_GRAYSCALE) for file in files])
 
-        names = sorted(name.removesuffix(".jpg") for name in archive.namelist() if name.endswith(".jpg"))
-        for patient, its_names in groupby(tqdm(names), lambda name: name.partition("_")[0]):
-            images, masks = [], []
-            for name in its_names:
-                image, lv = picture(f"{name}.jpg"), picture(f"{name}.png") > 0
-                verdict = prompts["verdict"].get(name, "LV only")
-                mask = labelled(image, lv, Prompt.of(prompts.T[name]), draw) if verdict == "kept" else lv
-                images.append(image)
-                masks.append(mask.astype(np.uint8) * (verdict != "left out"))
-            is_validation = int(patient.removeprefix("bowl")) % VALIDATION_EVERY == 0
-            folder = destination / ("validation" if is_validation else "training") / patient
+        frames = sorted(name.removesuffix(".jpg") for name in archive.namelist() if name.endswith(".jpg"))
+        for patient, group in groupby(frames, lambda name: name.partition("_")[0]):
+            if is_wanted(patient):
+                names = list(group)
+                yield patient, names, pictures(names, ".jpg"), pictures(names, ".png") > 0
+
+
+def as_cine(frames: Array) -> Cine:
+    return Cine(frames[None], (PIXEL_MM, PIXEL_MM), np.zeros(1), np.diag([PIXEL_MM, PIXEL_MM, 1, 1]))
+
+
+def masks_of(names: list[str], images: Array, lvs: Array, draw: Drawer) -> Array:
+    """(frame, row, column). Frames without a prompt, as all validation frames are, keep their LV alone."""
+    prompts = pd.read_csv(PROMPTS, sep="\t", index_col="frame", dtype=str, comment="#")
+    masks = lvs.astype(np.uint8)
+    for frame, name in enumerate(names):
+        verdict = prompts["verdict"].get(name, "LV only")
+        if verdict == "kept":
+            masks[frame] = labelled(images[frame], lvs[frame], Prompt.of(prompts.T[name]), draw)
+        elif verdict == "left out":
+            masks[frame] = 0
+    return masks
+
+
+def write_labels(source: Path, destination: Path, draw: Drawer) -> None:
+    """A folder for each patient, under training/ or validation/."""
+    for patient, names, images, lvs in tqdm(list(patients(source))):
+        masks = masks_of(names, images, lvs, draw)
+        if masks.any():
+            folder = destination / ("validation" if is_held_out(patient) else "training") / patient
             folder.mkdir(parents=True, exist_ok=True)
-            cine = Cine(
-                np.array([images]), (PIXEL_MM, PIXEL_MM), np.zeros(1), np.diag([PIXEL_MM, PIXEL_MM, 1, 1])
-            )
-            write_nifti(folder / "la_4ch.nii.gz", cine)
-            write_nifti(folder / "label_la_4ch.nii.gz", replace(cine, pixels=np.array([masks])))
+            write_nifti(folder / "la_4ch.nii.gz", as_cine(images))
+            write_nifti(folder / "label_la_4ch.nii.gz", as_cine(masks))
 
 
 if __name__ == "__main__":
-    write_labels(Path(sys.argv[1]), Path(sys.argv[2]), SegmentAnything())
+    fastest = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    write_labels(Path(sys.argv[1]), Path(sys.argv[2]), SegmentAnything(fastest))

@@ -9,23 +9,26 @@ from cohort.kernels.long_axis.labels import Chamber, LabelledFrame
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.values import LabelledStack
 from cohort.storage.errors import UsageError
+from cohort.storage.inputs.labelled import is_held_out
 from cohort.storage.inputs.long_axis_masks import labelled_views
-from cohort.training.long_axis_trainer import FINDER, OUTLINER, LongAxisTrainer, Pool
+from cohort.training.long_axis_batches import Pool
+from cohort.training.long_axis_trainer import FINDER, OUTLINER, LongAxisTrainer
 from cohort.training.training_run import TrainingRun
 
-LEAST_LV_PIXELS = 30
 TUNING_STEPS, TUNING_RATE = 1000, 1e-3
 
 
 def labelled_frames(data: Path) -> list[LabelledFrame]:
     frames = [
-        LabelledFrame(image, mask, view.cine.pixel_mm, view.kind, view.subject)
+        LabelledFrame(
+            view.cine.pixels[0, frame], view.masks[frame], view.cine.pixel_mm, view.kind, view.subject
+        )
         for view in labelled_views(data)
-        for image, mask in zip(view.cine.pixels[0], view.masks, strict=True)
-        if (mask == Chamber.LV).sum() >= LEAST_LV_PIXELS
+        if not is_held_out(view.subject)
+        for frame in view.drawn_frames
     ]
     if not frames:
-        raise UsageError(f"no long-axis frame under {data} has an LV cavity, labelled {Chamber.LV.value}")
+        raise UsageError(f"no training frame under {data} has an LV cavity, labelled {Chamber.LV.value}")
     return frames
 
 

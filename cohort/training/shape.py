@@ -26,19 +26,16 @@ from cohort.kernels.shape.model import ShapeModel
 from cohort.kernels.shape.sections import mesh_masks
 from cohort.kernels.shape.template import plain_shape
 from cohort.kernels.values import Array, VisitError
-from cohort.training.crossfit import cross_fitted
+from cohort.training.crossfit import Subject, cross_fitted
 from cohort.training.training_run import TrainingRun
 
-BOUNDS_SD, SPREADS_MM, RESIDUALS_MM, PROFILE_SAMPLES = (
-    (2.0, 2.5, 3.0),
-    (5.0, 7.0, 9.0),
-    (2.0, 3.0, 4.5),
-    (7, 11, 15),
-)
+# The settings that are compared.
+BOUNDS_SD, SPREADS_MM, RESIDUALS_MM = (2.0, 2.5, 3.0), (5.0, 7.0, 9.0), (2.0, 3.0, 4.5)
+PROFILE_SAMPLES = (7, 11, 15)
 TUNING_SHARE = 4  # One training subject in this many is kept out of the models while settings are compared.
 
 Case = tuple[Heart, Contours, Tensor]  # A labelled heart, with the template registered to it.
-Trial = tuple[Heart, Contours, Array]  # A heart as a stranger segments it, with its labels.
+Trial = tuple[Heart, Contours, Array]  # A heart as segmented by a network that never saw it, with its labels.
 
 
 def learn_handedness(hearts: Sequence[Heart]) -> tuple[Array, Array, float]:
@@ -48,7 +45,7 @@ def learn_handedness(hearts: Sequence[Heart]) -> tuple[Array, Array, float]:
     """
     features = np.array([asymmetry(heart, find_axes(heart)) for heart in hearts])
     both = np.concatenate([features, -features])
-    classifier, mirrored = LogisticRegression(C=0.3, fit_intercept=False), np.zeros(len(hearts), bool)
+    classifier, mirrored = LogisticRegression(alpha=3.3, fit_intercept=False), np.zeros(len(hearts), bool)
     for _ in range(3):
         classifier.fit(both, np.append(~mirrored, mirrored))
         mirrored = ~classifier.predict(features)
@@ -86,15 +83,8 @@ def learn_appearance(cases: Sequence[Case], samples: int) -> Appearance:
 
 def contour_distance_mm(vertices: Tensor, trial: Trial) -> float:
     heart, contours, labels = trial
-    return float(
-        np.mean(
-            list(
-                surface_distances_mm(
-                    mesh_masks(vertices, heart, contours.axes), labels, heart.pixel_mm
-                ).values()
-            )
-        )
-    )
+    distances_mm = surface_distances_mm(mesh_masks(vertices, heart, contours.axes), labels, heart.pixel_mm)
+    return float(np.mean(list(distances_mm.values())))
 
 
 def choose_settings(cases: Sequence[Case], trials: Sequence[Trial]) -> tuple[Fitter, int]:
@@ -114,8 +104,16 @@ def choose_settings(cases: Sequence[Case], trials: Sequence[Trial]) -> tuple[Fit
 
 
 def train_shape(training: TrainingRun) -> Weights:
-    pairs = cross_fitted(training)
-    subjects = [subject for subject, _ in pairs]
+    pairs, locator = cross_fitted(training), training.locator()
+    segmented = [
+        segment(subject.cine, locate(subject.cine, locator), segmenter).masks
+        for subject, segmenter in pairs[::TUNING_SHARE]
+    ]
+    return learn_shape([subject for subject, _ in pairs], segmented)
+
+
+def learn_shape(subjects: Sequence[Subject], segmented: Sequence[Array]) -> Weights:
+    """`segmented` has a network's masks of one subject in every TUNING_SHARE, starting with the first."""
     hearts = [Heart.of(subject.cine, subject.masks, Orientation((), False)) for subject in subjects]
     handedness, mirrored, agreement = learn_handedness(hearts)
     all_contours = [
@@ -128,9 +126,10 @@ def train_shape(training: TrainingRun) -> Weights:
         template = ShapeModel.of(torch.cat(shapes)).mean
     cases = list(zip(hearts, all_contours, shapes, strict=True))
 
-    trials, locator = [], training.locator()
-    for (subject, segmenter), labelled in list(zip(pairs, all_contours, strict=True))[::TUNING_SHARE]:
-        masks = segment(subject.cine, locate(subject.cine, locator), segmenter).masks
+    trials = []
+    for subject, labelled, masks in zip(
+        subjects[::TUNING_SHARE], all_contours[::TUNING_SHARE], segmented, strict=True
+    ):
         heart = Heart.of(subject.cine, masks, Orientation((), False))
         with suppress(VisitError):
             axes = replace(find_axes(heart), mirrored=labelled.axes.mirrored)

@@ -2,12 +2,8 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal
 
-from cohort.kernels.values import Array
-
-Kind = Literal["2ch", "3ch", "4ch"]
-KINDS: tuple[Kind, ...] = ("4ch", "2ch", "3ch")
+from cohort.kernels.values import Array, Kind
 
 
 class Chamber(IntEnum):

@@ -1,7 +1,8 @@
 """Lines and outlines in a plane. The last axis of a point is (row, column)."""
 
+import cv2
 import numpy as np
-from contourpy import contour_generator
+from contourpy import LineType, contour_generator
 
 from cohort.kernels.values import Array
 
@@ -37,13 +38,16 @@ def outline(field: Array) -> Array:
 
     The last point repeats the first. There are no points if there is no such region.
     """
+    left, top, width, height = cv2.boundingRect((field > 0).astype(np.uint8))
+    if not width:
+        return np.empty((0, 2))
     padded = np.full((field.shape[0] + 2, field.shape[1] + 2), -1.0)
     padded[1:-1, 1:-1] = field
-    rings = [np.asarray(ring) for ring in contour_generator(z=padded, line_type="Separate").lines(0)]
-    if not rings:
-        return np.empty((0, 2))
+    around = padded[top : top + height + 2, left : left + width + 2]
+    lines = contour_generator(z=around, line_type=LineType.Separate).lines(0)
+    rings = [np.asarray(ring) for ring in lines]
     largest = rings[0] if len(rings) == 1 else max(rings, key=lambda ring: float(area(ring)))
-    return np.asarray(largest[:, ::-1] - 1)
+    return np.asarray(largest[:, ::-1] + [top - 1, left - 1])
 
 
 def farthest_end(walls: Array, valve_centres: Array) -> Array:

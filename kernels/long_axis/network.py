@@ -15,7 +15,7 @@ from torch import Tensor
 from cohort.kernels.geometry.window import standardise
 from cohort.kernels.long_axis.labels import Chamber
 from cohort.kernels.long_axis.lines import cross, unit
-from cohort.kernels.networks.runtime import CPU_BATCH, Runner
+from cohort.kernels.networks.runtime import Runner
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.values import Array
 
@@ -90,10 +90,10 @@ def network_input(pictures: Tensor) -> Tensor:
 
 
 def scores_of(runner: Runner, pictures: Array) -> Tensor:
-    """(frame, output, row, column), on the CPU."""
-    inputs = network_input(torch.from_numpy(pictures)).to(runner.device, runner.dtype)
+    """(frame, output, row, column)."""
     with torch.inference_mode():
-        return torch.cat([runner.network(batch) for batch in inputs.split(CPU_BATCH)]).float().cpu()
+        scores: Tensor = runner(network_input(torch.from_numpy(pictures)))
+    return scores.float()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from cohort.kernels.geometry.polygons import fill_polygon
 from cohort.kernels.long_axis.hinges import mitral_hinges, tricuspid_hinges
 from cohort.kernels.long_axis.labels import Chamber
 from cohort.kernels.long_axis.lines import area, cross, evenly_spaced, farthest_end, outline, unit
-from cohort.kernels.values import Array, VisitError
+from cohort.kernels.values import Array
 
 WALL_POINTS = 49
 ENDS = [0, -1]
@@ -23,11 +23,13 @@ class Outlines:
     A wall starts at one hinge of its valve and ends at the other. The right heart's start at the free wall.
     sureness: for each chamber, how crisp the network's region is, from 0 to 1. Given masks have none.
     jitter_mm: for each chamber, how far the worst frame's wall lies from the smooth motion.
+    erratic_share: how much of the spread of the LV's area over the frames that motion leaves unexplained.
     """
 
     walls_mm: dict[Chamber, Array]
     sureness: dict[Chamber, float] = field(default_factory=dict)
     jitter_mm: dict[Chamber, float] = field(default_factory=dict)
+    erratic_share: float = 0.0
 
     def hinges_mm(self, chamber: Chamber) -> Array:
         """(frame, 2, 2)."""
@@ -70,11 +72,9 @@ class Outlines:
 
     @classmethod
     def of_masks(cls, masks: Array, pixel_mm: tuple[float, float]) -> "Outlines":
-        """From (frame, row, column) labels. A chamber that some frame lacks is left out."""
+        """From (frame, row, column) labels, each with an LV. A chamber that some frame lacks is left out."""
         frames = []
         for mask in masks:
-            if (mask == Chamber.LV).sum() < LEAST_RING_POINTS:
-                raise VisitError("long-axis masks lack frames", "every frame needs an LV cavity, labelled 1")
             mitral = mitral_hinges(mask)
             tricuspid = tricuspid_hinges(mask, mitral)
             valves = {Chamber.LV: mitral, Chamber.LA: mitral, Chamber.RA: tricuspid}

@@ -28,12 +28,12 @@ from cohort.kernels.values import Array, Cine, VisitError
 
 FINDER_SIDES = (48, 128)  # Pixels across the whole image, whatever pixel size the file claims.
 FINDER_ZOOMS = (1.0, 0.7, 1.45)
-SURE_POSE = 0.8
+SURE_POSE = 0.75
 LEAST_LV_PIXELS = 12
 LONGEST_ATRIUM = 0.8  # In LV lengths. The picture is widened for a longer one.
 HINGE_REACH = 3  # In the outliner's pixels.
 # Atrial contraction is brief, so the four-chamber view gets more frames. A harmonic needs about three.
-KEY_FRAMES, KEY_FRAMES_WITHOUT_ATRIA, FRAMES_PER_HARMONIC = 25, 16, 3
+KEY_FRAMES, KEY_FRAMES_IN_OTHER_VIEWS, FRAMES_PER_HARMONIC = 25, 16, 3
 LEAST_FRAMES_TO_SMOOTH = 12
 VALVE_OF = {Chamber.LV: MITRAL, Chamber.LA: MITRAL, Chamber.RV: TRICUSPID, Chamber.RA: TRICUSPID}
 
@@ -113,7 +113,7 @@ def traced(images: Array, pixel_mm: tuple[float, float], pose: Pose, outliner: R
     for chamber, valve in VALVE_OF.items():
         regions = chances[:, CHANNEL[chamber]]
         for frame, region, ends in zip(frames, regions, hinges[:, valve], strict=True):
-            ring = outline(region - 0.5) if region.max() > 0.5 else np.empty((0, 2))
+            ring = outline(region - 0.5)
             if len(ring) < LEAST_RING_POINTS:
                 break
             frame[chamber] = wall_between(ring, ends) @ to_image_mm[:, :2].T + to_image_mm[:, 2]
@@ -155,17 +155,20 @@ def find_heart(cine: Cine, model: LongAxisModel) -> Sighting:
     return max(sightings, key=lambda sighting: sighting.merit)
 
 
-def outline_cine(cine: Cine, sighting: Sighting, model: LongAxisModel, with_atria: bool) -> Outlines:
+def outline_cine(cine: Cine, sighting: Sighting, model: LongAxisModel, with_right_heart: bool) -> Outlines:
     """Key frames are traced, and a few harmonics of each point's path give every frame.
 
     The key frames are counted from the least usual frame, so it doesn't matter which frame comes first.
     """
     frames, phases = cine.pixels.shape[1], frame_phases(cine)
-    count = min(frames, KEY_FRAMES if with_atria else KEY_FRAMES_WITHOUT_ATRIA)
+    count = min(frames, KEY_FRAMES if with_right_heart else KEY_FRAMES_IN_OTHER_VIEWS)
     keys = np.sort((extreme_frames(cine.pixels)[0] + np.arange(count) * frames // count) % frames)
     found = traced(cine.pixels[0, keys], cine.pixel_mm, sighting.better_pose(), model.outliner)
     if found is None:
         raise VisitError("unclear long-axis view", "some frames show no LV")
+    if not with_right_heart:
+        left_heart = found.walls_mm.keys() & {Chamber.LV, Chamber.LA}
+        found = replace(found, walls_mm={chamber: found.walls_mm[chamber] for chamber in left_heart})
     if count < LEAST_FRAMES_TO_SMOOTH:
         return found
     weights = harmonic_weights(phases[keys], phases, count // FRAMES_PER_HARMONIC)
@@ -174,4 +177,6 @@ def outline_cine(cine: Cine, sighting: Sighting, model: LongAxisModel, with_atri
         chamber: float(np.linalg.norm(walls_mm[chamber][keys] - walls, axis=2).mean(1).max())
         for chamber, walls in found.walls_mm.items()
     }
-    return Outlines(walls_mm, found.sureness, jitter_mm)
+    lv_mm2 = found.area_mm2(Chamber.LV)
+    erratic_share = float((weights[keys] @ lv_mm2 - lv_mm2).std() / (lv_mm2.std() + 1))
+    return Outlines(walls_mm, found.sureness, jitter_mm, erratic_share)

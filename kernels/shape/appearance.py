@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cohort.kernels.shape.fitter import Candidates, Crossings, Evidence, cross_planes
-from cohort.kernels.shape.template import RINGS, SPOKES, outward_normals
+from cohort.kernels.shape.template import RINGS, SPOKES, SURFACE_VERTICES, outward_normals
 from cohort.kernels.values import Array
 
 STEP_MM = 1.0
@@ -62,7 +62,7 @@ class View:
 
 def patch_of(vertex: Tensor) -> Tensor:
     """Neighbouring vertices share their statistics: 80 patients are too few for a covariance each."""
-    surface, ring, spoke = vertex // (RINGS * SPOKES), vertex // SPOKES % RINGS, vertex % SPOKES
+    surface, ring, spoke = vertex // SURFACE_VERTICES, vertex // SPOKES % RINGS, vertex % SPOKES
     return (surface * LEVELS + (ring // 4).clamp(max=LEVELS - 1)) * SECTORS + spoke * SECTORS // SPOKES
 
 

@@ -1,7 +1,7 @@
 """A heart's 3D fit: making it, and its compact form."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,11 +14,11 @@ from cohort.kernels.shape.appearance import Appearance, View
 from cohort.kernels.shape.contours import Axes, Contours, find_axes, find_contours
 from cohort.kernels.shape.fitter import Fitter, contour_evidence, first_guess
 from cohort.kernels.shape.handedness import with_handedness
-from cohort.kernels.shape.long_axis import long_axis_evidence
+from cohort.kernels.shape.long_axis import Guide, anchored_extents_mm, long_axis_evidence
 from cohort.kernels.shape.model import ShapeModel
 from cohort.kernels.shape.separation import separated
-from cohort.kernels.shape.template import ENDO, EPI, RINGS, SPOKES, aha_segments, triangles
-from cohort.kernels.values import Array, Cine, CompactFit
+from cohort.kernels.shape.template import ENDO, EPI, SURFACE_VERTICES, aha_segments, triangles
+from cohort.kernels.values import Array, CompactFit
 
 COMPONENTS = 8
 APPEARANCE_ROUNDS = 8
@@ -46,7 +46,6 @@ class Fit:
     contours: Contours
     compact: CompactFit
     long_axis_views: int
-    base_tracked: bool
 
 
 def compress(vertices: Tensor, phases: list[int], to_patient: Array) -> CompactFit:
@@ -55,9 +54,8 @@ def compress(vertices: Tensor, phases: list[int], to_patient: Array) -> CompactF
     centred = flat - flat.mean(0)
     exact = torch.linalg.qr(centred[phases].T).Q
     rest = centred - centred @ exact @ exact.T
-    courses = torch.linalg.eigh(rest @ rest.T).eigenvectors.flip(1)[
-        :, : max(0, min(COMPONENTS, len(flat)) - 2)
-    ]
+    strongest_first = torch.linalg.eigh(rest @ rest.T).eigenvectors.flip(1)
+    courses = strongest_first[:, : max(0, min(COMPONENTS, len(flat)) - 2)]  # ED and ES have taken two.
     shapes = torch.cat([flat.mean(0, keepdim=True), exact.T, courses.T @ rest]).view(-1, *vertices.shape[1:])
     return CompactFit(shapes.float().numpy(), np.c_[np.ones(len(flat)), centred @ exact, courses], to_patient)
 
@@ -71,21 +69,14 @@ def patient_mesh(fit: CompactFit) -> tuple[Array, Array, dict[str, Array]]:
     """(frame, point, 3) in RAS+ millimetres, (n, 3) triangles facing out, and labels for the points."""
     used, faces = np.unique(triangles(), return_inverse=True)
     points = expand(fit).flatten(1, 3).numpy()[:, used] @ fit.to_patient[:3, :3].T + fit.to_patient[:3, 3]
-    surface = used // (RINGS * SPOKES)
-    segment = aha_segments().ravel()[used % (RINGS * SPOKES)] * np.isin(surface, (ENDO, EPI))
+    surface = used // SURFACE_VERTICES
+    segment = aha_segments().ravel()[used % SURFACE_VERTICES] * np.isin(surface, (ENDO, EPI))
     faces = faces.reshape(-1, 3)[:, :: int(np.sign(np.linalg.det(fit.to_patient)))]
     return points, faces, {"aha_segment": segment, "surface": surface + 1}
 
 
 def fit_to_patient(heart: Heart, axes: Axes) -> Array:
     return np.asarray(heart.to_patient @ np.diag([1, -1 if axes.mirrored else 1, 1, 1]))
-
-
-def long_axis_view(cine: Cine, frames: int, to_patient: Array) -> View:
-    """With the short axis's frames, by nearest phase."""
-    count = cine.pixels.shape[1]
-    nearest = np.rint(np.arange(frames) * count / frames).astype(int) % count
-    return View.of(cine.pixels[0, nearest], np.linalg.inv(to_patient) @ cine.affine)
 
 
 def short_axis_views(heart: Heart, axes: Axes) -> list[View]:
@@ -106,23 +97,28 @@ def oriented_contours(heart: Heart, kit: ShapeKit, frames: list[int]) -> Contour
 
 
 @torch.inference_mode()
-def fit_heart(heart: Heart, long_axes: Sequence[Cine], kit: ShapeKit) -> Fit:
+def fit_heart(heart: Heart, guides: Sequence[Guide], kit: ShapeKit) -> Fit:
     """Key frames, ED and ES are fitted, and the rest interpolated as the masks are."""
-    keys, phases = even_frames(count := len(heart.volumes_ml)), sorted(set(heart.phases))
+    count, phases = len(heart.volumes_ml), sorted(set(heart.phases))
+    keys = even_frames(count, first=heart.phases[0])
     fitted = sorted({*keys, *phases})
     contours = oriented_contours(heart, kit, fitted)
-    vertices, to_patient = kit.fitter.fit(contours), fit_to_patient(heart, contours.axes)
-    views = [long_axis_view(cine, count, to_patient) for cine in long_axes]
-    vertices, evidence, base_tracked = long_axis_evidence(
-        views, kit.appearance, vertices, fitted, heart.phases[0]
-    )
-    if evidence:
-        vertices = kit.fitter.beyond_model(vertices, [contour_evidence(contours), *evidence], rounds=2)
+    to_patient = fit_to_patient(heart, contours.axes)
+    if guides:
+        contours = replace(
+            contours, extents_mm=anchored_extents_mm(contours.extents_mm, guides, fitted, to_patient)
+        )
+    from_contours, from_images = long_axis_evidence(guides, kit.appearance, fitted, to_patient)
+    vertices = kit.fitter.fit(contours, from_contours)
+    if guides:
+        vertices = kit.fitter.beyond_model(
+            vertices, [contour_evidence(contours), *from_contours, *from_images], rounds=1
+        )
     weights = with_corrections(between_keys(keys, count), phases)
     every_frame = torch.tensordot(weights, vertices[[fitted.index(frame) for frame in keys + phases]], 1)
     compact = compress(every_frame, phases, to_patient)
     at_phases = contours.of_frames([fitted.index(frame) for frame in heart.phases])
-    return Fit(expand(compact, heart.phases), at_phases, compact, len(evidence), base_tracked)
+    return Fit(expand(compact, heart.phases), at_phases, compact, len(guides))
 
 
 def fit_by_appearance(heart: Heart, contours: Contours, fitter: Fitter, appearance: Appearance) -> Tensor:

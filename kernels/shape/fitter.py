@@ -13,10 +13,11 @@ from torch import Tensor
 
 from cohort.kernels.shape.contours import Contours
 from cohort.kernels.shape.model import ShapeModel
-from cohort.kernels.shape.template import EPI, RINGS, RV, SPOKES
+from cohort.kernels.shape.template import EPI, MESH_VERTICES, RINGS, RV, SPOKES, SURFACE_VERTICES, Z
 from cohort.kernels.values import VisitError
 
 MODEL_ROUNDS, RESIDUAL_ROUNDS = 3, 3
+FACING_THE_APEX = 0.7  # The cosine of 45°: a plane that faces the apex more than this cuts spokes, not rings.
 PRIOR_WEIGHT = 0.05  # Far from any evidence, a vertex stays where the model put it.
 
 
@@ -36,11 +37,25 @@ class Crossings:
 
     @property
     def frame(self) -> Tensor:
-        return self.start // (3 * RINGS * SPOKES)
+        return self.start // MESH_VERTICES
 
     @property
     def vertex(self) -> Tensor:
-        return self.start % (3 * RINGS * SPOKES)
+        return self.start % MESH_VERTICES
+
+    @property
+    def surface(self) -> Tensor:
+        return self.vertex // SURFACE_VERTICES
+
+    def where(self, is_kept: Tensor) -> "Crossings":
+        return Crossings(*(values[is_kept] for values in vars(self).values()))
+
+    def shifted(self, vertices: int) -> "Crossings":
+        """The same edges, that many vertices further on: those of another surface."""
+        return Crossings(self.plane, self.start + vertices, self.stop + vertices, self.share)
+
+    def joined_with(self, other: "Crossings") -> "Crossings":
+        return Crossings(*map(torch.cat, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -58,17 +73,14 @@ def cross_planes(vertices: Tensor, normal: Tensor, offsets_mm: Tensor) -> Crossi
     heights = (vertices @ normal).contiguous()
     slabs = torch.bucketize(heights, offsets_mm)
     numbers = torch.arange(heights.numel()).view_as(heights)
-    if abs(normal[2]) > 0.7:
+    if abs(normal[Z]) > FACING_THE_APEX:
         start, stop, below, above = numbers[:, :, :-1], numbers[:, :, 1:], slabs[:, :, :-1], slabs[:, :, 1:]
     else:
         start, stop, below, above = numbers, numbers.roll(-1, -1), slabs, slabs.roll(-1, -1)
     counts = (above - below).abs().flatten()
     edges = torch.repeat_interleave(counts)  # A long edge crosses several planes.
-    plane = (
-        torch.minimum(below, above).flatten()[edges]
-        + torch.arange(len(edges))
-        - (counts.cumsum(0) - counts)[edges]
-    )
+    place_on_edge = torch.arange(len(edges)) - (counts.cumsum(0) - counts)[edges]
+    plane = torch.minimum(below, above).flatten()[edges] + place_on_edge
     start, stop, heights = start.flatten()[edges], stop.flatten()[edges], heights.flatten()
     return Crossings(
         plane, start, stop, (offsets_mm[plane] - heights[start]) / (heights[stop] - heights[start])
@@ -81,9 +93,8 @@ def contour_evidence(contours: Contours) -> Evidence:
 
     def candidates(vertices: Tensor) -> Candidates:
         found = cross_planes(vertices, torch.tensor([0.0, 0, 1]), contours.depth_mm)
-        places = (
-            found.start // (RINGS * SPOKES) * len(contours.depth_mm) + found.plane
-        ) * SPOKES + found.start % SPOKES
+        contour = found.start // SURFACE_VERTICES * len(contours.depth_mm) + found.plane
+        places = contour * SPOKES + found.start % SPOKES
         moves = points.index_select(0, places) - found.of(vertices)[:, :2]
         return Candidates(found, torch.nn.functional.pad(moves, (0, 1)), valid[places])
 
@@ -92,7 +103,7 @@ def contour_evidence(contours: Contours) -> Evidence:
 
 def stretch(vertices: Tensor, extents_mm: Tensor) -> Tensor:
     """Lay each surface between its base and tip."""
-    z = vertices[..., 2]
+    z = vertices[..., Z]
     base, tip = z[:, :, :1], z[:, :, -1:].mean(-1, keepdim=True)
     new_base, new_tip = extents_mm[..., None, None].unbind(2)
     new_z = new_base + (z - base) / (tip - base) * (new_tip - new_base)
@@ -103,7 +114,7 @@ def first_guess(mean: Tensor, contours: Contours) -> Tensor:
     """The mean shape, turned, scaled and moved in plane to the epicardial contours."""
     vertices = stretch(mean.expand(len(contours.points), *mean.shape), contours.extents_mm)
     found = contour_evidence(contours)(vertices)
-    weights = found.weights * (found.crossings.vertex // (RINGS * SPOKES) == EPI)
+    weights = found.weights * (found.crossings.surface == EPI)
     if weights.sum() < SPOKES:
         raise VisitError("no 3D fit", "the LV has no wall")
     here = torch.view_as_complex(found.crossings.of(vertices)[:, :2].contiguous())
@@ -130,7 +141,9 @@ class Fitter:
         points = self.model.mean.flatten(1, 2)
         squares = torch.cdist(points, points).square()
         # The RV's two walls lie close near the insertions, yet must move apart.
-        apart = (torch.arange(RINGS * SPOKES)[:, None] - torch.arange(RINGS * SPOKES) + SPOKES // 2) % SPOKES
+        apart = (
+            torch.arange(SURFACE_VERTICES)[:, None] - torch.arange(SURFACE_VERTICES) + SPOKES // 2
+        ) % SPOKES
         girth_mm = (points[RV] - self.model.mean[RV].mean(1).repeat_interleave(SPOKES, 0)).norm(dim=1)
         around_mm = (apart - SPOKES // 2) * torch.pi / SPOKES * (girth_mm[:, None] + girth_mm)
         squares[RV] = torch.maximum(squares[RV], around_mm.square())
@@ -143,7 +156,7 @@ class Fitter:
             weighted = torch.cat([found.moves_mm.T * found.weights, found.weights[None]])
             sums.index_add_(1, found.crossings.start, weighted * (1 - found.crossings.share))
             sums.index_add_(1, found.crossings.stop, weighted * found.crossings.share)
-        spread = sums.view(-1, 3, RINGS * SPOKES).transpose(0, 1) @ self.kernels[sigma_mm]
+        spread = sums.view(-1, 3, SURFACE_VERTICES).transpose(0, 1) @ self.kernels[sigma_mm]
         spread = spread.view(3, 4, len(vertices), RINGS, SPOKES).permute(2, 0, 3, 4, 1)
         vertices = vertices + spread[..., :3] / (spread[..., 3:] + PRIOR_WEIGHT)
         vertices[:, :, -1] = vertices[:, :, -1].mean(-2, keepdim=True)
@@ -165,9 +178,9 @@ class Fitter:
             vertices = self.moved(vertices, evidence, self.residual_mm)
         return vertices
 
-    def fit(self, contours: Contours) -> Tensor:
-        """(frame, surface, ring, spoke, 3) from the short axis alone."""
-        evidence = [contour_evidence(contours)]
+    def fit(self, contours: Contours, more_evidence: Sequence[Evidence] = ()) -> Tensor:
+        """(frame, surface, ring, spoke, 3)."""
+        evidence = [contour_evidence(contours), *more_evidence]
         start = first_guess(self.model.mean, contours)
         return self.beyond_model(self.within_model(start, evidence, contours.extents_mm), evidence)
 
@@ -175,6 +188,6 @@ class Fitter:
 def residuals_mm(vertices: Tensor, contours: Contours) -> Tensor:
     """(surface,) mean distance from each spoke to its contour points."""
     found = contour_evidence(contours)(vertices)
-    surface = found.crossings.vertex // (RINGS * SPOKES)
+    surface = found.crossings.surface
     distances = found.moves_mm.norm(dim=1) * found.weights
     return surface.bincount(distances, 3) / surface.bincount(found.weights, 3).clamp(min=1)

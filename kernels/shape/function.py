@@ -17,12 +17,14 @@ from cohort.kernels.shape.template import (
     MID,
     RV,
     SPOKES,
+    Z,
     aha_segments,
     enclosed_ml,
 )
 from cohort.kernels.values import Array, VisitError
 
 SEGMENTS = np.arange(1, 18)
+BELOW_RIM = slice(1, CAP.start)  # The rings that are wall on every side.
 FINER, RIPPLE_MM = 3, 25.0
 
 
@@ -56,7 +58,7 @@ def bases(fit: Fit, is_imputed: Array) -> list[str]:
     """What each segment rests on: the least of what it does at ED and at ES."""
     found, segments = [], aha_segments()
     depth_mm, has_wall = fit.contours.depth_mm.numpy(), fit.contours.valid[:, EPI].numpy()
-    heights = fit.vertices[:, ENDO, :, :, 2].mean(-1).numpy()
+    heights = fit.vertices[:, ENDO, :, :, Z].mean(-1).numpy()
     for level in (BASAL, MID, APICAL):
         top, bottom = heights[:, max(level.start - 1, 0), None], heights[:, level.stop, None]
         within = (depth_mm >= top) & (depth_mm <= bottom)
@@ -89,22 +91,39 @@ def mesh_volumes_ml(vertices: Tensor) -> Array:
     return np.stack([np.zeros_like(endo), endo, epi - endo, rv], 1)
 
 
-def strains_and_size(ed_and_es: Tensor, segments: dict[str, list[Any]]) -> dict[str, float]:
+def greatest_thickness_mm(fit: Fit, is_imputed: Array) -> float | None:
+    """At ED, at any place that an acquired slice shows. Measured in 3D, as slices cut the apical wall aslant."""
+    ed, depth_mm = fit.vertices[0], fit.contours.depth_mm.numpy()
+    nearest_slice = np.abs(ed[ENDO, BELOW_RIM, :, Z, None].numpy() - depth_mm).argmin(-1)
+    has_wall = fit.contours.valid[0, EPI].numpy() & ~is_imputed[:, None]
+    is_seen = has_wall[nearest_slice, np.arange(SPOKES)]
+    return float(thickness_mm(ed)[BELOW_RIM][is_seen].max()) if is_seen.any() else None
+
+
+def sphericity(fit: Fit, is_imputed: Array) -> float | None:
+    """The cavity's volume at ED over that of a sphere as wide as it is long.
+
+    One slice more or less moves this by a quarter. So it is None unless both ends of the cavity were seen:
+    in a long-axis view, or because the stack goes on past them.
+    """
+    has_cavity = fit.contours.valid[0, ENDO].any(-1).numpy()[~is_imputed]
+    if not fit.long_axis_views and (has_cavity[0] or has_cavity[-1]):
+        return None
+    cavity = fit.vertices[0, ENDO]
+    length_mm = (cavity[-1].mean(0) - cavity[0].mean(0)).norm()
+    return float(1000 * enclosed_ml(cavity) / (torch.pi / 6 * length_mm**3))
+
+
+def strains_and_mean_thickness(ed_and_es: Tensor, segments: dict[str, list[Any]]) -> dict[str, float]:
     """Strains are changes in length from ED to ES, over the length at ED. No tissue is tracked."""
     mid_wall = ed_and_es[:, [ENDO, EPI]].mean(1)
     around_mm = (mid_wall - mid_wall.roll(1, 2))[:, : CAP.start].norm(dim=-1).sum((1, 2))
-    along_mm = mid_wall.diff(dim=1).norm(dim=-1).sum((1, 2))
     is_seen = np.array(segments["basis"][:16]) != "model"
     if not is_seen.any():
         raise VisitError("no 3D fit", "no slice shows any segment's wall at both ED and ES")
     ed_mm, es_mm = (np.array(segments[f"thickness_{phase}_mm"][:16])[is_seen] for phase in ("ed", "es"))
-    cavity = ed_and_es[0, ENDO]
-    length_mm = (cavity[-1].mean(0) - cavity[0].mean(0)).norm()
     return {
         "wall_thickness_mean_mm": float(ed_mm.mean()),
-        "wall_thickness_max_mm": float(ed_mm.max()),
         "lv_gcs_pct": float(100 * (around_mm[1] / around_mm[0] - 1)),
         "lv_grs_pct": float(100 * (es_mm.mean() / ed_mm.mean() - 1)),
-        "lv_gls_pct": float(100 * (along_mm[1] / along_mm[0] - 1)),
-        "lv_sphericity": float(1000 * enclosed_ml(cavity) / (torch.pi / 6 * length_mm**3)),
     }

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from cohort.kernels.geometry.heart import Heart
-from cohort.kernels.shape.contours import RV_REACH_MM, STEP_MM, Axes, along_rays, ray_points
+from cohort.kernels.geometry.rays import RV_REACH_MM, STEP_MM, along_rays, ray_points
+from cohort.kernels.shape.contours import Axes
 from cohort.kernels.values import Array, Label
 
 USUAL_APEX = np.array([-0.62, 0.62, -0.48])  # From the base, in RAS: left, anterior, inferior.

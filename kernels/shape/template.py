@@ -11,11 +11,15 @@ from torch import Tensor
 
 from cohort.kernels.values import Array
 
-ENDO, EPI, RV = 0, 1, 2
+ENDO, EPI, RV = SURFACES = 0, 1, 2
 SPOKES, RV_SEPTAL_SPOKES = 48, 18
 # Each ring's share of the way to the tip. The AHA levels are thirds of the cavity's length.
 HEIGHTS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.79, 0.87, 0.93, 0.97, 0.992, 1)
 RINGS = len(HEIGHTS)
+TIP_RING = RINGS - 1
+SURFACE_VERTICES = RINGS * SPOKES
+MESH_VERTICES = len(SURFACES) * SURFACE_VERTICES
+XY, Z = slice(0, 2), 2
 BASAL, MID, APICAL, CAP = slice(0, 4), slice(4, 7), slice(7, 11), slice(11, RINGS)
 SPOKE_DEG = (np.arange(SPOKES) + 0.5) * 360 / SPOKES
 INSERTION_DEG = 60  # Spokes are spread so that the RV meets the LV this far each side of mid-septum.
@@ -59,7 +63,7 @@ def strip(upper: Array, lower: Array) -> Array:
 
 def vertex_numbers() -> Array:
     """(surface, ring, spoke) places in the flattened mesh, a tip being one vertex."""
-    numbers = np.arange(3 * RINGS * SPOKES).reshape(3, RINGS, SPOKES)
+    numbers = np.arange(MESH_VERTICES).reshape(-1, RINGS, SPOKES)
     numbers[:, -1] = numbers[:, -1, :1]
     return numbers
 

@@ -113,9 +113,9 @@ def read_saved(path: Path) -> SavedMask:
 
 
 def as_labels(voxels: Array, numbers: tuple[int, ...], path: Path) -> Array:
-    """`numbers` are the file's values for LV cavity, myocardium and RV cavity."""
+    """`numbers` are the file's values for LV cavity, myocardium and RV cavity, and in a long axis the atria."""
     labels, is_known = np.zeros_like(voxels, np.uint8), voxels == 0
-    for number, label in zip(numbers, OUR_NUMBERS, strict=True):
+    for label, number in enumerate(numbers, Label.LV):
         # A file of scaled integers gives back 0.99998 for 1.
         inside = np.abs(voxels - number) < 0.01 if voxels.dtype.kind == "f" else voxels == number
         labels[inside] = label
@@ -161,11 +161,15 @@ def says_nothing_of_position(affine: Array, cine: Cine) -> bool:
 def read_mask_file(path: Path, cine: Cine, numbers: tuple[int, ...] = OUR_NUMBERS) -> Array:
     """(slice, frame, row, column) of `Label`, with as many frames as the file has."""
     saved = read_saved(path)
-    labels = as_labels(saved.voxels, numbers, path)
+    return on_grid_of(cine, as_labels(saved.voxels, numbers, path), saved.affine, path)
+
+
+def on_grid_of(cine: Cine, labels: Array, affine: Array, path: Path) -> Array:
+    """A file's (column, row, slice, frame) labels, laid out as the cine is."""
     slices, _, rows, columns = cine.pixels.shape
-    placed = by_position(labels, saved.affine, cine)
+    placed = by_position(labels, affine, cine)
     if placed is None and labels.shape[:3] == (columns, rows, slices):
-        placed = labels if says_nothing_of_position(saved.affine, cine) else None
+        placed = labels if says_nothing_of_position(affine, cine) else None
     if placed is None:
         raise VisitError(
             OTHER_GRID,

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from cohort.kernels.values import Cine, Finding, Person, Scan, Scanner, VisitError
 
+LEFT_OUT = "long axis left out"
+
 
 def view_left_out(fault: VisitError | Finding) -> Finding:
     """Only a note: the short axis is measured all the same."""
-    return Finding("long axis left out", str(fault), "note")
+    return Finding(LEFT_OUT, str(fault), "note")
 
 
 def views_alone(views: Sequence[Cine], notes: Sequence[Finding], person: Person, scanner: Scanner) -> Scan:

@@ -15,7 +15,7 @@ from typing import Literal
 
 import numpy as np
 
-from cohort.kernels.values import Array, Cine
+from cohort.kernels.values import Array, Cine, Kind
 from cohort.storage.errors import UsageError
 from cohort.storage.files import replacing
 from cohort.storage.store.contents import Contents, write_json
@@ -25,10 +25,19 @@ Action = Literal["correct", "undo", "undo last"]
 
 
 @dataclass(frozen=True)
+class ViewMask:
+    """A long-axis mask: its kind of view, that view's `scan_digest`, and its name in the folder of corrections."""
+
+    kind: Kind
+    view: str
+    mask_file: str
+
+
+@dataclass(frozen=True)
 class Amendments:
     """All that is settled for a visit at one time. The fields are those of `Correction`, and:
 
-    scan: the `scan_digest` of the images that the reviewer saw.
+    scan: the `scan_digest` of the short axis that the reviewer saw; empty if only long-axis masks are settled.
     mask_file: the mask's name in the visit's folder of corrections.
     given_files: fingerprints of the files that `run --masks` has taken in, so that it takes none twice.
     """
@@ -41,6 +50,7 @@ class Amendments:
     es_frame: int | None = None
     impute: bool = True
     given_files: tuple[str, ...] = ()
+    long_axis_masks: tuple[ViewMask, ...] = ()
 
     @property
     def id(self) -> str:
@@ -121,7 +131,8 @@ def read_history(store: Contents, name: str) -> History:
     for step in stored["steps"]:
         if fields := step["amendments"]:
             lists = {name: tuple(fields[name]) for name in ("dropped_slices", "given_files")}
-            step["amendments"] = Amendments(**fields | lists)
+            views = tuple(ViewMask(**each) for each in fields["long_axis_masks"])
+            step["amendments"] = Amendments(**fields | lists | {"long_axis_masks": views})
     return History(tuple(Step(**step) for step in stored["steps"]))
 
 

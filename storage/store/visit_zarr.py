@@ -58,6 +58,7 @@ def add_long_axes(group: GroupWriter, views: Sequence[Cine], read_from: Path | N
 
 
 def add_derived(group: GroupWriter, derived: Derived) -> None:
+    assert derived.masks is not None
     group.add_stack("mask", derived.masks, DIMENSIONS, COORDINATES | LABELS)
     if derived.imputed:
         layers = np.stack(

@@ -104,14 +104,14 @@ SHAPE_INDICES = (
         "%",
         "Longitudinal strain",
         (-70, 10),
-        "Global longitudinal strain: shortening of the LV endocardium in the long-axis views. Null without one",
+        "Global longitudinal strain: shortening of the LV endocardium in the four-chamber view. Null without one",
     ),
     measure(
         "lv_sphericity",
         "",
         "LV sphericity",
         (0, 2),
-        "LV volume at ED over that of a sphere as wide as the LV is long. Null if the stack misses an end",
+        "LV volume at ED over that of a sphere as wide as the LV is long. Null unless both its ends are seen",
     ),
     measure(
         "lv_peak_ejection_rate_ml_per_s",

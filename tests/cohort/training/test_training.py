@@ -93,5 +93,5 @@ def test_evaluate_scores_own_labels(labelled):
 @pytest.mark.parametrize("model", MODELS)
 def test_shipped_weights_saw_no_validation_subject(model):
     subjects = read_weights(SHIPPED / f"{model}.safetensors").subjects
-    assert "patient001" in subjects and not any(map(is_held_out, subjects))
+    assert {"patient001", "bowl001"} & set(subjects) and not any(map(is_held_out, subjects))
     assert is_held_out("patient005") and is_held_out("SC-HF-I-01")

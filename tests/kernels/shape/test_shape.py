@@ -17,7 +17,12 @@ from cohort.kernels.quality.forest import Forest
 from cohort.kernels.shape import template
 from cohort.kernels.shape.fit import fit_heart, patient_mesh
 from cohort.kernels.shape.fitter import cross_planes
-from cohort.kernels.shape.function import mesh_volumes_ml, regional, strains_and_size
+from cohort.kernels.shape.function import (
+    greatest_thickness_mm,
+    mesh_volumes_ml,
+    regional,
+    strains_and_mean_thickness,
+)
 from cohort.kernels.shape.model import ShapeModel
 from cohort.kernels.shape.template import ENDO, EPI, RV
 from cohort.kernels.values import Label
@@ -61,11 +66,8 @@ def test_thickness_strain_and_volume(seed, models):
     assert segments["basis"] == ["acquired"] * 16 + ["model"]
 
     ed, es = (np.mean(meridians(phantom, c, np.array(template.HEIGHTS)), 0) for c in (0, 1))
-    strains = strains_and_size(fit.vertices, segments)
+    strains = strains_and_mean_thickness(fit.vertices, segments)
     assert strains["lv_gcs_pct"] == pytest.approx(100 * (es.real[:11].sum() / ed.real[:11].sum() - 1), abs=2)
-    assert strains["lv_gls_pct"] == pytest.approx(
-        100 * (abs(np.diff(es)).sum() / abs(np.diff(ed)).sum() - 1), abs=2
-    )
     assert strains["lv_grs_pct"] == pytest.approx(
         100 * (truth[1][:16].sum() / truth[0][:16].sum() - 1), abs=2
     )
@@ -85,6 +87,16 @@ def test_a_thick_sector_keeps_its_segment_in_all_sixteen_layouts(degrees, segmen
             saved, layout.view(masks), models, Orientation((0,) if flips[0] else (), False)
         )
         assert 7 + np.argmax(segments["thickness_ed_mm"][6:12]) == segment
+
+
+def test_the_greatest_thickness_is_local_and_of_acquired_slices(models):
+    phantom = replace(Phantom.random(0), thick_sector_deg=60)  # Astride two segments, whose means hide it.
+    cine, masks = phantom.image(2)
+    fit, segments = measured(cine, masks, models)
+    greatest_mm = greatest_thickness_mm(fit, np.zeros(len(masks), bool))
+    assert greatest_mm == pytest.approx(phantom.wall_mm + 6, abs=1.5)
+    assert greatest_mm > max(segments["thickness_ed_mm"]) + 2
+    assert greatest_thickness_mm(fit, np.arange(len(masks)) < 6) < greatest_mm - 0.5
 
 
 def test_a_breath_hold_shift_is_found_and_removed(models):
