@@ -14,7 +14,7 @@ from cohort.training.augmentation import random_poses
 from cohort.training.learner import Learner, Optimiser, reduced_precision
 from cohort.training.slice_runs import Run, Runs, RunShape, SliceBank
 
-STEPS, BATCH_SIZE, PEAK_RATE = 5000, 96, 3e-3
+STEPS, BATCH_SIZE, PEAK_RATE = 5000, 128, 3e-3
 RUN_SHAPE = RunShape(drawn=0, levels_mm=(-15.0, 62.0))
 SHIFT_MM, BREATH_HOLD_MM, ZOOM = 8.0, 1.5, 0.7
 STRONG_SHADING_CHANCE, STRONG_SHADING = 0.15, 0.7

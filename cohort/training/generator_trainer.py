@@ -24,15 +24,16 @@ from cohort.training.slice_runs import Run, Runs, RunShape, SliceBank
 
 DESIGN = GeneratorDesign()
 STAGE_STEPS = (10_000, 2000, 2000)
-BATCH_SIZE = 24
-PERCEPTUAL_BATCH = 8  # VGG costs more than the rest of a step, so it sees part of each batch.
-FIRST_RATE, TUNING_RATE, CRITIC_RATE = 2e-3, 8e-4, 6e-4
+BATCH_SIZE = 48
+PERCEPTUAL_BATCH = 16  # VGG costs more than the rest of a step, so it sees part of each batch.
+FIRST_RATE, TUNING_RATE, CRITIC_RATE = 2e-3, 8e-4, 4e-4
 LEVELS_MM = (-8.0, 42.0)
 SHIFT_MM, ZOOM, SHADING, EXPONENTS = 6.0, 0.7, 0.15, (0.4, 0.62)
+LEAST_SPREAD = 0.02  # Else a blank slice would make its neighbours enormous.
 LEVEL_ERROR_MM = 1.5  # In use, the level that the generator is told is an estimate.
 # The weights of the losses. The paper's are the last three, and only the sharp image answers to them.
 LIKELIEST_PIXEL, MASK, SHARP_PIXEL = 1.0, 1.0, 0.4
-ADVERSARIAL, MATCHING, PERCEPTUAL = 0.1, 0.5, 0.1
+ADVERSARIAL, MATCHING, PERCEPTUAL = 0.08, 0.5, 0.1
 
 
 def distance(fakes: Sequence[Tensor], reals: Sequence[Tensor]) -> Tensor:
@@ -73,7 +74,7 @@ class StageTrainer(Learner):
         roots = (images * shading) ** torch.empty(BATCH_SIZE, 1, 1, 1).uniform_(*EXPONENTS)
         spread, mean = torch.std_mean(roots[:, SLICES - 1, None], (2, 3), keepdim=True)
         shares = self.bank.shares_at(run.slices, phases, offsets_mm)
-        planes = torch.cat([((roots - mean) / (spread + 1e-6))[:, :, None], shares], 2)
+        planes = torch.cat([((roots - mean) / spread.clamp(min=LEAST_SPREAD))[:, :, None], shares], 2)
 
         areas_mm2 = shares.sum((3, 4)) * DESIGN.pixel_mm**2
         levels_mm = run.levels_mm[each, :, phases] + LEVEL_ERROR_MM * torch.randn(BATCH_SIZE, 1)

@@ -1,7 +1,8 @@
 """Labelled subjects with the level of every slice, which is what the detector and the generator learn from.
 
-Subjects with only the LV cavity drawn get their other structures from the segmenter. Their labels also end the
-LV by a convention of their own, which is moved to the segmenter's.
+Labels end the LV at a whole slice, and each data set by a convention of its own. So the level at the base is
+measured from the mitral plane that the segmenter finds in the whole stack. Subjects with only the LV cavity
+drawn get their masks from the segmenter too.
 """
 
 from collections.abc import Sequence
@@ -10,12 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cohort.kernels.completion.shortfall import ED
-from cohort.kernels.geometry.heart import ENDS
 from cohort.kernels.metrics.indices import slice_areas_mm2
 from cohort.kernels.metrics.overlap import dice
 from cohort.kernels.networks.runtime import Runner
 from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.segmentation.locate import Location, locate
+from cohort.kernels.segmentation.outputs import MITRAL
 from cohort.kernels.segmentation.segment import segment
 from cohort.kernels.values import Array, Cine, Label, VisitError
 from cohort.synthetic.phantom import Phantom
@@ -45,15 +46,17 @@ def levels_from_first_mm(cavity_mm2: Array, spacing_mm: float) -> Array:
     return np.asarray((np.arange(len(cavity_mm2)) - first + fullness) * spacing_mm)
 
 
-def levels_mm(masks: Array, cine: Cine) -> Array:
-    """(end, slice, phase) of base-first masks."""
-    cavities_mm2, spacing_mm = slice_areas_mm2(masks, cine.pixel_mm)[..., Label.LV], cine.slice_spacing_mm
-    from_base = [levels_from_first_mm(column, spacing_mm) for column in cavities_mm2.T]
-    from_apex = [levels_from_first_mm(column[::-1], spacing_mm)[::-1] for column in cavities_mm2.T]
-    levels = np.swapaxes([from_base, from_apex], 1, 2)
+def levels_mm(subject: Subject, mitral_mm: Array) -> Array:
+    """(end, slice, phase), given the (phase,) depth of the mitral plane."""
+    cine, spacing_mm = subject.cine, subject.cine.slice_spacing_mm
+    cavities_mm2 = slice_areas_mm2(subject.masks, cine.pixel_mm)[..., Label.LV]
+    from_base = cine.slice_mm[:, None] + spacing_mm / 2 - mitral_mm
+    from_apex = np.transpose([levels_from_first_mm(each[::-1], spacing_mm)[::-1] for each in cavities_mm2.T])
+    if mitral_mm[ED] < -spacing_mm:
+        from_base[:] = np.nan
     if cavities_mm2[-1, ED] > WIDEST_APEX_SHARE * cavities_mm2[:, ED].max():
-        levels[ENDS.index("apex")] = np.nan
-    return levels
+        from_apex[:] = np.nan
+    return np.array([from_base, from_apex])
 
 
 def locate_base_first(cine: Cine, locator: Runner) -> Location:
@@ -64,36 +67,21 @@ def locate_base_first(cine: Cine, locator: Runner) -> Location:
     return replace(location, orientation=location.orientation.with_slices_reversed())
 
 
-def taught_masks(subject: Subject, locator: Runner, segmenter: Segmenter) -> Array | None:
-    """The segmenter's masks, or None where its LV is unlike the labelled one."""
+def levelled(subject: Subject, locator: Runner, segmenter: Segmenter) -> Levelled | None:
+    """None where the segmenter finds no heart, or a partly drawn subject's LV is unlike the one it finds."""
     try:
-        masks = segment(subject.cine, locate_base_first(subject.cine, locator), segmenter).masks
+        found = segment(subject.cine, locate_base_first(subject.cine, locator), segmenter)
     except VisitError:
         return None
-    return masks if dice(masks == Label.LV, subject.masks == Label.LV) >= AGREEING_DICE else None
-
-
-def is_fully_drawn(subject: Subject) -> bool:
-    return all((subject.masks == label).any() for label in Label)
-
-
-def with_taught_masks(subjects: Sequence[Subject], taught: Sequence[Array]) -> list[Levelled]:
-    """Each level is the mean of the labels' and the segmenter's, once their usual difference is taken out."""
-    labelled = [levels_mm(subject.masks, subject.cine) for subject in subjects]
-    gaps_mm = np.array(
-        [
-            (levels_mm(masks, subject.cine) - own)[:, :1]
-            for subject, masks, own in zip(subjects, taught, labelled, strict=True)
-        ]
-    )
-    usual_gap_mm = np.nanmean(gaps_mm, 0) if subjects else 0.0
-    levelled = []
-    for subject, masks, own, gap_mm in zip(subjects, taught, labelled, gaps_mm, strict=True):
-        spacing_mm = subject.cine.slice_spacing_mm
-        disagreement_mm = np.clip(gap_mm - usual_gap_mm, -spacing_mm, spacing_mm)
-        levels = own + usual_gap_mm + disagreement_mm / 2
-        levelled.append(Levelled(replace(subject, masks=masks), levels, is_fully_drawn=False))
-    return levelled
+    mitral_mm, is_cavity = found.planes.depth_mm[:, MITRAL], subject.masks == Label.LV
+    if all((subject.masks == label).any() for label in Label):
+        first_mm = subject.cine.slice_mm[is_cavity.any((2, 3)).argmax(0)]
+        mitral_mm = mitral_mm.clip(first_mm - subject.cine.slice_spacing_mm, first_mm)
+        return Levelled(subject, levels_mm(subject, mitral_mm), is_fully_drawn=True)
+    if dice(found.masks == Label.LV, is_cavity) < AGREEING_DICE:
+        return None
+    taught = replace(subject, masks=found.masks)
+    return Levelled(taught, levels_mm(taught, mitral_mm), is_fully_drawn=False)
 
 
 def phantom_subjects() -> list[Subject]:
@@ -104,13 +92,8 @@ def phantom_subjects() -> list[Subject]:
 
 def levelled_subjects(training: TrainingRun) -> list[Levelled]:
     subjects = whole_subjects(training.stacks, CAVITY_DRAWN) + phantom_subjects()
-    full = [
-        Levelled(each, levels_mm(each.masks, each.cine), True) for each in subjects if is_fully_drawn(each)
-    ]
     locator, segmenter = training.locator(), training.segmenter()
-    pairs = [(each, taught_masks(each, locator, segmenter)) for each in subjects if not is_fully_drawn(each)]
-    partial = [each for each, masks in pairs if masks is not None]
-    return full + with_taught_masks(partial, [masks for _, masks in pairs if masks is not None])
+    return [each for subject in subjects if (each := levelled(subject, locator, segmenter))]
 
 
 def names_of(subjects: Sequence[Levelled]) -> tuple[str, ...]:
