@@ -13,6 +13,7 @@ from cohort.kernels.geometry.heart import ENDS, STRUCTURES, End
 from cohort.kernels.networks.runtime import BatchRunner
 from cohort.kernels.networks.weights import Weights, prefixed
 from cohort.kernels.values import Label
+from cohort.storage.errors import UsageError
 from cohort.training.coverage_fit import Case, Outcome, fit_end
 from cohort.training.crossfit import cross_fitted
 from cohort.training.cut_stacks import cut_stacks
@@ -45,6 +46,12 @@ def cut_cases(training: TrainingRun, bank: SliceBank) -> dict[End, list[Case]]:
             for stack in cut_stacks(by_name[subject.name], locator, segmenter):
                 seen_mm = seen_levels_mm(detectors[fold], end_view(stack.heart), stack.end)
                 cases[stack.end].append(Case.of(stack, seen_mm, fold))
+    for end, of_end in cases.items():
+        if len({(case.fold, case.missing > 0) for case in of_end}) < 2 * FOLDS:
+            raise UsageError(
+                f"too few stacks could be segmented whole and cut at the {end}: give more subjects whose "
+                "stacks reach that end, or more steps"
+            )
     return cases
 
 

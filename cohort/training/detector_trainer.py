@@ -35,7 +35,7 @@ class DetectorTrainer(Learner):
         like = run.cavity_mm
         poses_mm = random_poses(BATCH_SIZE, SIDE, PIXEL_MM, SHIFT_MM, like, off_heart_chance=0, zoom=ZOOM)
         centres_mm = run.cavity_mm[:, None] + BREATH_HOLD_MM * torch.randn(*run.slices.shape, 2)
-        images = self.bank.images_at(run.slices, poses_mm[:, None] + centres_mm[:, :, None, None])
+        images = self.bank.images_at(run.slices, poses_mm[:, None] + centres_mm[:, :, None, None], "bilinear")
         strength = STRONG_SHADING * (torch.rand(BATCH_SIZE, 1, 1, 1) < STRONG_SHADING_CHANCE)
         shading = (strength * smooth_noise((BATCH_SIZE, 1), 2, SIDE, like)).exp()
         restyled = restyle(images.flatten(1, 2) * shading).view_as(images)

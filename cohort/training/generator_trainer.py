@@ -69,7 +69,7 @@ class StageTrainer(Learner):
             BATCH_SIZE, DESIGN.side, DESIGN.pixel_mm, SHIFT_MM, like, off_heart_chance=0, zoom=ZOOM
         )
         offsets_mm = poses_mm[:, None].expand(-1, run.slices.shape[1], -1, -1, -1)
-        images = self.bank.images_at(run.slices, offsets_mm)[each, :, phases]
+        images = self.bank.images_at(run.slices, offsets_mm, "bicubic")[each, :, phases]
         shading = (SHADING * smooth_noise((BATCH_SIZE, 1), 4, DESIGN.side, like)).exp()
         roots = (images * shading) ** torch.empty(BATCH_SIZE, 1, 1, 1).uniform_(*EXPONENTS)
         spread, mean = torch.std_mean(roots[:, SLICES - 1, None], (2, 3), keepdim=True)

@@ -19,7 +19,7 @@ from cohort.training.slice_levels import Levelled
 
 SIDE, PIXEL_MM = 144, 1.35
 HALF_WIDTH_MM = SIDE * PIXEL_MM / 2
-END_WEIGHTS = {"base": 2.0, "apex": 1.0}  # The base holds more volume, and is harder.
+END_WEIGHTS = {"base": 3.0, "apex": 1.0}  # The base holds more volume, and is harder.
 FULLY_DRAWN_WEIGHT = 2.0
 SPARSE_WEIGHT = 0.06  # Of runs that take every other slice, as a stack with wide gaps does.
 WEIGHT_HALVES_MM = (
@@ -68,9 +68,9 @@ class SliceBank:
         self.own_masks = [labels[:, ED].numpy() for labels in masks]
         self.images, self.masks = torch.cat(images).to(device), torch.cat(masks).to(device)
 
-    def images_at(self, slices: Tensor, offsets_mm: Tensor) -> Tensor:
+    def images_at(self, slices: Tensor, offsets_mm: Tensor, mode: str) -> Tensor:
         """(n, slice, phase, row, column) at (n, slice, row, column, 2) offsets from the heart's centre."""
-        return resampled(self.images[slices].float(), offsets_mm, "bicubic").clamp(min=0)
+        return resampled(self.images[slices].float(), offsets_mm, mode).clamp(min=0)
 
     def shares_at(self, slices: Tensor, phases: Tensor, offsets_mm: Tensor) -> Tensor:
         """(n, slice, structure, row, column) in each run's one phase."""

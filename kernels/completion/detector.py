@@ -18,7 +18,7 @@ from cohort.kernels.values import Array, Label
 
 SIDE, PIXEL_MM = 64, 2.0
 LEVEL_UNIT_MM = 20.0
-STEM_WIDTH, GROWTH, HEAD_WIDTH = 48, 16, 128
+STEM_WIDTH, GROWTH, HEAD_WIDTH = 64, 16, 96
 ROWS, COLUMNS = -2, -1
 
 
@@ -35,8 +35,9 @@ class Detector(nn.Module):
         super().__init__()
         self.stem = nn.Sequential(
             convolution(len(PHASES), 24, stride=2),
-            convolution(24, 32),
-            convolution(32, STEM_WIDTH, stride=2),
+            convolution(24, 40, stride=2),
+            convolution(40, 40),
+            convolution(40, STEM_WIDTH, stride=2),
             convolution(STEM_WIDTH, STEM_WIDTH),
         )
         self.blocks = DenseBlocks(STEM_WIDTH, GROWTH)

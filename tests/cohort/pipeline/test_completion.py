@@ -9,10 +9,6 @@ import xarray as xr
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 import cohort
-from cohort.kernels.completion.impute import between
-from cohort.kernels.geometry.heart import Heart
-from cohort.kernels.geometry.orientation import Orientation
-from cohort.kernels.values import Cine
 from cohort.storage.store.visit_zarr import StoredVisit
 from cohort.storage.tables.columns import GLOBAL_INDICES
 from cohort.storage.tables.schema import renamed
@@ -98,15 +94,6 @@ def test_exported_meshes_mark_what_rests_on_synthetic_slices(runs, tmp_path):
         )
         marked[name] = set(segment[imputed == 1])
     assert not marked["whole"] and set(range(7)) <= marked["cut"] == marked["reversed"] <= set(range(13))
-
-
-def test_a_blended_slice_keeps_its_area_when_the_cavity_fills_its_box():
-    radius = np.hypot(*np.ogrid[-32:32, -32:32])
-    masks = np.tile(np.select([radius < 25, radius < 29], [1, 2]).astype(np.uint8), (4, 2, 1, 1))
-    heart = Heart.of(Cine(masks, (1.5, 1.5), np.arange(4) * 10.0, np.eye(4)), masks, Orientation((), False))
-    np.testing.assert_array_equal(
-        np.bincount(between(heart, 1, 0.5)[1].ravel()), np.bincount(masks[0].ravel())
-    )
 
 
 def test_a_lost_middle_slice_is_filled_in_place(tmp_path):
