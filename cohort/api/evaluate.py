@@ -39,7 +39,7 @@ TITLES = {
     "diagnoses": "By diagnosis",
     "levels": "Volume error in mL by level. An end is the outermost labelled slice and all beyond it",
     "detection": "Stacks whole and cut by 1 to 3 slices, the count unknown to the pipeline (Xia's table 2)",
-    "short_stacks": "The same, where short means over 6% of LVEDV lost, and whole under 2%",
+    "short_stacks": "With stacks trimmed to the base too: short means over 6% of LVEDV lost, whole under 2%",
     "synthetic_slices": "Synthetic slices against the real ones, and against repeating the last (tables 4 and 5)",
     "completed_indices": "Error of cut stacks: left as they are, last slice repeated, completed (tables 6 to 8)",
     "cut_statuses": "Statuses of those stacks",

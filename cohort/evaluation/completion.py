@@ -45,10 +45,8 @@ Figure = tuple[float, ...]  # The bootstrap's COLUMNS.
 
 def over_subjects(cases: pd.DataFrame, statistic: Callable[..., Any], *values: pd.Series) -> Figure:
     """A statistic of some values of one end's cases, each without its nulls. Whole subjects are resampled."""
-    wide = [
-        each.astype(float).set_axis(pd.MultiIndex.from_frame(cases[["subject", "missing"]]))
-        for each in values
-    ]
+    places = pd.MultiIndex.from_arrays([cases["subject"], cases.groupby("subject").cumcount()])
+    wide = [each.astype(float).set_axis(places) for each in values]
     by_subject = np.stack([each.unstack().to_numpy() for each in wide], 1)  # (subject, value, cut)
 
     def of_sample(rows: Array) -> Any:
@@ -152,8 +150,8 @@ def index_table(cases: pd.DataFrame, store: Store) -> pd.DataFrame:
 
 def completion_tables(cuts: pd.DataFrame, indices: pd.DataFrame, store: Store) -> dict[str, pd.DataFrame]:
     cases = measured_cases(cuts, indices)
-    detection = table_by_end(cases, figures_by_count)
-    statuses = cuts.merge(indices).groupby(["end", "missing"])["status"].value_counts()
+    detection = table_by_end(cases[~cases["is_trimmed"]], figures_by_count)
+    statuses = cuts[~cuts["is_trimmed"]].merge(indices).groupby(["end", "missing"])["status"].value_counts()
     return {
         "detection": detection.assign(
             paper=[PAPER_DETECTION[end].get(name, np.nan) for end, name in detection.index]

@@ -43,14 +43,13 @@ class Case:
         heart, whole = stack.heart, stack.whole
         counted_mm2 = (whole.areas_mm2 * whole.shares)[:, whole.phases, Label.LV :]
         cavities_mm2 = counted_mm2[..., STRUCTURES.index(Label.LV)]
-        levels_mm = [levels_from_first_mm(column, whole.spacing_mm) for column in cavities_mm2.T]
         return cls(
             fold=fold,
             profile=EndProfile.of(
                 heart, seen_levels_mm, heart.valve_depths_mm if stack.end == "base" else None
             ),
             missing=int(np.count_nonzero(cavities_mm2[: stack.dropped, ED])),
-            levels_mm=np.array(levels_mm)[:, stack.dropped],
+            levels_mm=np.array([counted_levels_mm(whole, frame)[stack.dropped] for frame in whole.phases]),
             lost_mm2=counted_mm2[: stack.dropped][::-1],
             lost_ml=structure_volumes_ml(whole) - structure_volumes_ml(heart),
             whole_ml=structure_volumes_ml(whole),
@@ -66,6 +65,13 @@ class Case:
         areas_mm2[: len(inner)] = inner
         areas_mm2[-1] = 1000 * self.lost_ml / self.profile.spacing_mm - inner.sum(0)
         return areas_mm2
+
+
+def counted_levels_mm(whole: Heart, frame: int) -> Array:
+    """(slice,) where the outermost cavity counts for the share of it that the valve plane leaves."""
+    cavity_mm2 = whole.areas_mm2[:, frame, Label.LV]
+    share = whole.shares[np.argmax(cavity_mm2 > 0), frame, Label.LV]
+    return np.asarray(levels_from_first_mm(cavity_mm2, whole.spacing_mm) + (share - 1) * whole.spacing_mm)
 
 
 def structure_volumes_ml(heart: Heart) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from cohort.kernels.completion.detail import with_detail
 from cohort.kernels.completion.generator import (
     FORMAT_1_DESIGN,
     STAGES,
@@ -81,10 +82,11 @@ def extend(
     window = Window(heart.centre_mm, (design.side, design.side), design.pixel_mm)
     spans = window.covered(heart.pixels.shape[2:], heart.pixel_mm)
     keys = key_frames(heart.pixels[heart.outer_trio, :, *spans])
-    to_frames = between_keys(keys, frames)
+    to_frames = between_keys(keys, frames).numpy()
     stack, darkest = heart.outermost(keys, window, torch.device("cpu"))
     spread, mean = torch.std_mean(stack[:, -1, 0].sqrt())
     stack[:, :, 0] = (stack[:, :, 0].sqrt() - mean) / (spread + 1e-9)
+    acquired = (heart.pixels[0, keys][:, *spans].astype(np.float32) - darkest).clip(0)
 
     pixels = np.full((len(areas_mm2), *heart.pixels.shape[1:]), darkest, heart.pixels.dtype)
     masks = np.zeros(pixels.shape, heart.masks.dtype)
@@ -97,11 +99,15 @@ def extend(
             spacing_mm=stack.new_full((len(keys),), heart.spacing_mm),
         )
         stack = advance(stack, Drawing(*stage(stack, hints_for(stack, request, design))))
-        drawn = torch.tensordot(to_frames, stack[:, -1], 1)
-        drawn[:, 0] = (drawn[:, 0] * spread + mean).clamp(min=0).square()
-        on_grid = out_of_window(drawn, window, spans, heart.pixel_mm).numpy()
-        pixels[index, :, *spans] = as_stored(on_grid[:, 0] + darkest, pixels.dtype)
-        masks[index, :, *spans] = masks_of_area(on_grid[:, 1:], frame_areas_mm2, heart.pixel_mm)
+        new = stack[:, -1].clone()
+        new[:, 0] = (new[:, 0] * spread + mean).clamp(min=0).square()
+        at_keys = out_of_window(new, window, spans, heart.pixel_mm).numpy()
+        at_keys[:, 0] = [
+            with_detail(*pair, heart.pixel_mm) for pair in zip(at_keys[:, 0], acquired, strict=True)
+        ]
+        drawn = np.tensordot(to_frames, at_keys, 1)
+        pixels[index, :, *spans] = as_stored(drawn[:, 0].clip(0) + darkest, pixels.dtype)
+        masks[index, :, *spans] = masks_of_area(drawn[:, 1:], frame_areas_mm2, heart.pixel_mm)
     return pixels, masks
 
 

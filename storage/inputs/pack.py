@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,16 @@ HALF_SIDE_MM = 105.0
 
 
 def write_pack(path: Path, stacks: Sequence[LabelledStack]) -> None:
-    """Crop each stack around its heart and keep 8 bits of each pixel's square root."""
+    """Crop each stack around its heart and keep 8 bits of each pixel's square root.
+
+    A subject's frames share one crop, as some models learn from ED and ES together.
+    """
+    hearts = defaultdict(list)
+    for stack in stacks:
+        hearts[stack.subject].append(np.argwhere(stack.masks.any(0)))
     arrays: dict[str, Any] = {}
     for index, stack in enumerate(stacks):
-        heart = np.argwhere(stack.masks.any(0))
+        heart = np.concatenate(hearts[stack.subject])
         centre, half = (
             (heart.min(0) + heart.max(0)) // 2,
             (HALF_SIDE_MM / np.array(stack.pixel_mm)).astype(int),

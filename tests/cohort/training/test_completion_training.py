@@ -17,9 +17,10 @@ from cohort.kernels.completion.shortfall import ED, Landmarks
 from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.segmentation.segment import Segmentation
-from cohort.kernels.values import Label
+from cohort.kernels.values import Label, LabelledStack
 from cohort.pipeline.models import read_weights
 from cohort.storage.inputs.nifti import write_nifti
+from cohort.storage.inputs.pack import read_pack, write_pack
 from cohort.synthetic.cuts import cut
 from cohort.synthetic.phantom import Phantom
 from cohort.training import coverage, cut_stacks, detector_trainer, generator_trainer, imputer, slice_levels
@@ -123,7 +124,9 @@ def test_runs_go_outward_and_know_their_levels():
     runs = Runs(SliceBank([subject], CPU), RunShape(drawn=1, levels_mm=(0, 25))).all
     outward = torch.where(runs.is_apex > 0, 1, -1) * runs.spacing_mm / 10
     assert set(runs.is_apex.tolist()) == {0, 1} and (runs.slices.diff() == outward[:, None]).all()
-    np.testing.assert_allclose(runs.levels_mm[..., ED].diff(), -runs.spacing_mm[:, None].expand(-1, 3), atol=1e-4)
+    np.testing.assert_allclose(
+        runs.levels_mm[..., ED].diff(), -runs.spacing_mm[:, None].expand(-1, 3), atol=1e-4
+    )
 
 
 def test_labels_that_the_segmenter_contradicts_are_left_out():
@@ -132,3 +135,13 @@ def test_labels_that_the_segmenter_contradicts_are_left_out():
     taught = slice_levels.levelled(Subject("own", cine, cavity, 0), None, None)
     np.testing.assert_array_equal(taught.subject.masks, masks)
     assert slice_levels.levelled(Subject("own", cine, np.roll(cavity, 20, 2), 0), None, None) is None
+
+
+def test_a_pack_keeps_each_subjects_frames_aligned(tmp_path):
+    masks = np.zeros((2, 4, 200, 200), np.uint8)
+    masks[0, :, 20:60, 80:120] = masks[1, :, 20:40, 80:100] = Label.LV
+    drawn = np.ones((4, len(Label)), bool)
+    stacks = [LabelledStack(frame, frame, (1.5, 1.5), 10.0, drawn, "own") for frame in masks]
+    write_pack(tmp_path / "own.npz", stacks)
+    ed, es = (stack.masks for stack in read_pack(tmp_path / "own.npz"))
+    assert ed.shape == es.shape and (np.argwhere(ed)[0] == np.argwhere(es)[0]).all()

@@ -71,7 +71,8 @@ def test_an_open_end_gets_an_interval_though_nothing_is_added(heart, models):
 
 def test_with_imputing_off_the_interval_holds_what_was_not_added(heart, models):
     on, off = (
-        complete(heart, Told(lacking(heart, 1)), models.cascade, Landmarks(), impute) for impute in (True, False)
+        complete(heart, Told(lacking(heart, 1)), models.cascade, Landmarks(), impute)
+        for impute in (True, False)
     )
     assert causes(off) == {"incomplete stack"} and off.heart is heart
     assert off.limits.upper["lv_edv_ml"] == pytest.approx(on.limits.upper["lv_edv_ml"], abs=0.1)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from cohort.kernels.completion import impute
 from cohort.kernels.completion.complete import complete
 from cohort.kernels.completion.coverage import load_coverage
 from cohort.kernels.completion.impute import Cascade
@@ -33,14 +34,15 @@ def heart():
     return Heart.of(*short_stack(), Orientation((), False))
 
 
-def test_they_give_what_release_0_1_0_gave(heart, coverage, cascade):
+def test_they_give_what_release_0_1_0_gave(heart, coverage, cascade, monkeypatch):
+    monkeypatch.setattr(impute, "with_detail", lambda drawn, *_: drawn)  # It added none.
     completion = complete(heart, coverage, cascade, Landmarks())
     found = summary(completion, {end: each.chance for end, each in completion.shortfalls.items()})
     expected = json.loads((FOLDER / "expected.json").read_text())
     assert found["added"] == expected["added"]
     assert found["chances"] == pytest.approx(expected["chances"], abs=1e-4)
-    for name in ("volumes_ml", "brightness"):
-        np.testing.assert_allclose(found[name], expected[name], rtol=2e-3)
+    np.testing.assert_allclose(found["volumes_ml"], expected["volumes_ml"], rtol=2e-3)
+    np.testing.assert_allclose(found["brightness"], expected["brightness"], rtol=2e-3)
 
 
 def test_either_works_beside_a_shipped_model(heart, coverage, cascade, models):
