@@ -26,7 +26,7 @@ from cohort.training.training_run import TrainingRun
 # Loose slices, in which the background counts as not drawn, don't say where the LV ends.
 CAVITY_DRAWN = (Label.BACKGROUND, Label.LV)
 AGREEING_DICE = 0.75
-PHANTOM_SEEDS = range(1000, 1003)  # The demo's phantoms count from 0, so they stay unseen.
+PHANTOM_SEEDS = range(1000, 1006)  # The demo's phantoms count from 0, so they stay unseen.
 WIDEST_APEX_SHARE = 0.35  # Of the largest cavity. A stack that ends on a wider one was cut short.
 
 
@@ -50,7 +50,8 @@ def levels_mm(subject: Subject, mitral_mm: Array) -> Array:
     """(end, slice, phase), given the (phase,) depth of the mitral plane."""
     cine, spacing_mm = subject.cine, subject.cine.slice_spacing_mm
     cavities_mm2 = slice_areas_mm2(subject.masks, cine.pixel_mm)[..., Label.LV]
-    from_base = cine.slice_mm[:, None] + spacing_mm / 2 - mitral_mm
+    top_mm = mitral_mm.clip(min=-spacing_mm / 2)  # The volumes count nothing above the first slice.
+    from_base = cine.slice_mm[:, None] + spacing_mm / 2 - top_mm
     from_apex = np.transpose([levels_from_first_mm(each[::-1], spacing_mm)[::-1] for each in cavities_mm2.T])
     if mitral_mm[ED] < -spacing_mm:
         from_base[:] = np.nan

@@ -4,6 +4,7 @@ The true masks stand in for the segmenters', which would take minutes to train a
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -99,7 +100,7 @@ def random_perception():
     torch.manual_seed(0)
     weights, place = {}, 0
     for widths in VGG_BLOCKS:
-        for inputs, outputs in zip(widths, widths[1:], strict=False):
+        for inputs, outputs in pairwise(widths):
             layer = torch.nn.Conv2d(inputs, outputs, 3)
             weights |= layer.state_dict(prefix=f"features.{place}.")
             place += 2
