@@ -8,13 +8,12 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from torch import Tensor
 
 from cohort.kernels.completion.detector import Detector, end_view, seen_levels_mm
-from cohort.kernels.completion.shortfall import ED, MOST_IMPUTED
-from cohort.kernels.geometry.heart import ENDS, STRUCTURES, End
+from cohort.kernels.completion.shortfall import MOST_IMPUTED
+from cohort.kernels.geometry.heart import ENDS, End
 from cohort.kernels.networks.runtime import BatchRunner
 from cohort.kernels.networks.weights import Weights, prefixed
-from cohort.kernels.values import Label
 from cohort.storage.errors import UsageError
-from cohort.training.coverage_fit import Case, Outcome, fit_end
+from cohort.training.coverage_fit import LV_AT_ED, Case, Outcome, fit_end
 from cohort.training.crossfit import cross_fitted
 from cohort.training.cut_stacks import cut_stacks
 from cohort.training.detector_trainer import STEPS, DetectorTrainer
@@ -23,7 +22,6 @@ from cohort.training.slice_runs import SliceBank
 from cohort.training.training_run import TrainingRun
 
 FOLDS = 3
-LV_AT_ED = (ED, STRUCTURES.index(Label.LV))
 
 
 def trained_detector(training: TrainingRun, bank: SliceBank, fold: int | None) -> Detector:
@@ -47,7 +45,8 @@ def cut_cases(training: TrainingRun, bank: SliceBank) -> dict[End, list[Case]]:
                 seen_mm = seen_levels_mm(detectors[fold], end_view(stack.heart), stack.end)
                 cases[stack.end].append(Case.of(stack, seen_mm, fold))
     for end, of_end in cases.items():
-        if len({(case.fold, case.missing > 0) for case in of_end}) < 2 * FOLDS:
+        plain = [case for case in of_end if case.is_short or case.is_whole]
+        if len({(case.fold, case.is_short) for case in plain}) < 2 * FOLDS:
             raise UsageError(
                 f"too few stacks could be segmented whole and cut at the {end}: give more subjects whose "
                 "stacks reach that end, or more steps"
@@ -62,7 +61,7 @@ def figures(outcomes: Sequence[Outcome]) -> dict[str, float]:
     errors_ml, is_short = np.array([each.error_ml[LV_AT_ED] for each in mendable]), missing > 0
     found = {
         "balanced_accuracy_pct": 100 * balanced_accuracy_score(is_short, counts > 0),
-        "auc_pct": 100 * roc_auc_score(is_short, [each.lost_mm for each in mendable]),
+        "auc_pct": 100 * roc_auc_score(is_short, [each.shortness_mm for each in mendable]),
         "count_right_pct": 100 * (counts == missing).mean(),
         "lv_edv_error_fall_pct": 100
         * (1 - np.abs(errors_ml[is_short]).sum() / np.abs(left_ml[is_short]).sum()),

@@ -6,18 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from cohort.kernels.completion.coverage import EndFit
+from cohort.kernels.completion.coverage import EndFit, Estimate
 from cohort.kernels.completion.end_profile import EndProfile
 from cohort.kernels.completion.regressors import area_terms, level_terms
 from cohort.kernels.completion.shortfall import ED, MOST_IMPUTED, PHASES
-from cohort.kernels.geometry.heart import STRUCTURES, Heart
+from cohort.kernels.geometry.heart import STRUCTURES, End, Heart
 from cohort.kernels.values import Array, Label
 from cohort.training.cut_stacks import CutStack
 from cohort.training.slice_levels import levels_from_first_mm
 
-FALSE_ALARMS = 0.035
+# Of whole stacks with that end open. A slice wrongly added at the base holds far more volume.
+FALSE_ALARMS = {"base": 0.02, "apex": 0.045}
+WHOLE_LOST_SHARE, SHORT_LOST_SHARE = 0.02, 0.06  # Of LVEDV.
+LV_AT_ED = (ED, STRUCTURES.index(Label.LV))
 SHORT_SHARE_OF_COHORT = 1 / 17  # Xia et al. 2022, section 4.3.
 LEVEL_PENALTY, AREA_PENALTY = 300.0, 3000.0
+SHORTNESS_SHRINKAGE = 6.0  # Dividing the terms by it raises the penalty on their weights.
 WEIGHT_HALVES_MM = 15.0  # A level matters most where it decides between whole and short.
 
 
@@ -30,6 +34,7 @@ class Case:
     lost_ml, whole_ml: (phase, structure). The loss includes any change in how the other slices are drawn.
     """
 
+    end: End
     fold: int
     profile: EndProfile
     missing: int
@@ -44,6 +49,7 @@ class Case:
         counted_mm2 = (whole.areas_mm2 * whole.shares)[:, whole.phases, Label.LV :]
         cavities_mm2 = counted_mm2[..., STRUCTURES.index(Label.LV)]
         return cls(
+            end=stack.end,
             fold=fold,
             profile=EndProfile.of(
                 heart, seen_levels_mm, heart.valve_depths_mm if stack.end == "base" else None
@@ -54,6 +60,15 @@ class Case:
             lost_ml=structure_volumes_ml(whole) - structure_volumes_ml(heart),
             whole_ml=structure_volumes_ml(whole),
         )
+
+    @property
+    def is_short(self) -> bool:
+        return self.missing > 0 or self.lost_ml[LV_AT_ED] > SHORT_LOST_SHARE * self.whole_ml[LV_AT_ED]
+
+    @property
+    def is_whole(self) -> bool:
+        """One that lost only a part of a slice may be neither whole nor short."""
+        return self.missing == 0 and self.lost_ml[LV_AT_ED] < WHOLE_LOST_SHARE * self.whole_ml[LV_AT_ED]
 
     def without_valves(self) -> "Case":
         return replace(self, profile=replace(self.profile, by_valves_mm=None))
@@ -85,12 +100,12 @@ def fit_levels(cases: Sequence[Case]) -> Array:
     return np.asarray(Ridge(LEVEL_PENALTY, fit_intercept=False).fit(terms, truth_mm, weights).coef_.T)
 
 
-def fit_chance(lost_mm: Array, is_short: Array) -> Array:
+def fit_chance(shortness_mm: Array, is_short: Array) -> Array:
     """The cases are weighted so that as few are short as in a cohort."""
     weights = np.where(
         is_short, SHORT_SHARE_OF_COHORT / is_short.mean(), (1 - SHORT_SHARE_OF_COHORT) / (~is_short).mean()
     )
-    model = LogisticRegression().fit(lost_mm[:, None], is_short, weights)
+    model = LogisticRegression().fit(shortness_mm[:, None], is_short, weights)
     return np.array([model.coef_.item(), model.intercept_.item()])
 
 
@@ -110,23 +125,40 @@ def fit_areas(cases: Sequence[Case], levels_mm: Array, counts: Sequence[int]) ->
     return weights
 
 
+def fit_shortness(cases: Sequence[Case], levels_mm: Array) -> Array:
+    """A logistic regression of the stacks that are plainly whole or short, scaled to rise as `levels_mm` do."""
+    terms = np.array([level_terms(case.profile) for case in cases]) / SHORTNESS_SHRINKAGE
+    is_short, is_whole = np.transpose([(case.is_short, case.is_whole) for case in cases])
+    is_plain = is_short | is_whole
+    weights = LogisticRegression(solver="newton-cholesky").fit(terms[is_plain], is_short[is_plain]).coef_[0]
+    logits_per_mm, _ = np.polyfit(levels_mm, terms @ weights, 1)
+    return np.asarray(weights / logits_per_mm / SHORTNESS_SHRINKAGE)
+
+
 def fit_regressions(cases: Sequence[Case]) -> EndFit:
     """All but the errors, which must come from cases that the fit never saw."""
-    level_weights = fit_levels(cases)
-    levels_mm = np.array([level_terms(case.profile) for case in cases]) @ level_weights
-    spacings_mm = np.array([case.profile.spacing_mm for case in cases])
-    lost_mm, missing = levels_mm[:, ED] - spacings_mm, np.array([case.missing for case in cases])
-    is_short, is_mendable = missing > 0, missing <= MOST_IMPUTED
+    terms, level_weights = np.array([level_terms(case.profile) for case in cases]), fit_levels(cases)
+    levels_mm = terms @ level_weights
+    shortness_weights = fit_shortness(cases, levels_mm[:, ED])
+    shortness_mm = terms @ shortness_weights
+    estimates = list(map(Estimate, levels_mm, shortness_mm))
+    spacings_mm = [case.profile.spacing_mm for case in cases]
+    missing = np.array([case.missing for case in cases])
+    miscounts = missing - list(map(Estimate.lost_slices, estimates, spacings_mm))
+    is_mendable = missing <= MOST_IMPUTED
     fit = EndFit(
         level_weights=level_weights,
+        shortness_weights=shortness_weights,
         area_weights=np.zeros(0),
-        least_lost_mm=np.quantile(lost_mm[~is_short], 1 - FALSE_ALARMS),
-        count_offset=np.median((missing - lost_mm / spacings_mm)[is_short & is_mendable]),
-        chance_weights=fit_chance(lost_mm[is_mendable], is_short[is_mendable]),
+        least_shortness_mm=np.quantile(
+            shortness_mm[[case.is_whole for case in cases]], 1 - FALSE_ALARMS[cases[0].end]
+        ),
+        count_offset=np.asarray(np.median(miscounts[(missing > 0) & is_mendable])),
+        chance_weights=fit_chance(shortness_mm[is_mendable], missing[is_mendable] > 0),
         errors=np.zeros((0, len(PHASES), len(STRUCTURES))),
-        error_lost_mm=np.zeros(0),
+        error_shortness_mm=np.zeros(0),
     )
-    counts = list(map(fit.count, lost_mm, spacings_mm))
+    counts = list(map(fit.count, estimates, spacings_mm))
     return replace(fit, area_weights=fit_areas(cases, levels_mm, counts))
 
 
@@ -135,16 +167,16 @@ class Outcome:
     """What a fit makes of a case. error_ml: (phase, structure), truth minus completion."""
 
     case: Case
-    lost_mm: float
+    shortness_mm: float
     count: int
     error_ml: Array
 
     @classmethod
     def of(cls, case: Case, fit: EndFit) -> "Outcome":
-        levels_mm, spacing_mm = fit.levels_mm(case.profile), case.profile.spacing_mm
-        shortfall = fit.shortfall(case.profile, levels_mm)
+        estimate, spacing_mm = fit.estimate(case.profile), case.profile.spacing_mm
+        shortfall = fit.shortfall(case.profile, estimate)
         added_ml = shortfall.areas_mm2.sum(0) * spacing_mm / 1000
-        return cls(case, levels_mm[ED] - spacing_mm, shortfall.missing, case.lost_ml - added_ml)
+        return cls(case, estimate.shortness_mm, shortfall.missing, case.lost_ml - added_ml)
 
 
 def fit_end(cases: Sequence[Case]) -> tuple[EndFit, list[Outcome]]:
@@ -154,7 +186,7 @@ def fit_end(cases: Sequence[Case]) -> tuple[EndFit, list[Outcome]]:
     outcomes = [Outcome.of(case, fits[case.fold]) for case in cases]
     fit = replace(
         fit_regressions(cases),
-        errors=np.array([each.error_ml / each.case.profile.widest_slice_ml for each in outcomes]),
-        error_lost_mm=np.array([each.lost_mm for each in outcomes]),
+        errors=np.array([each.error_ml / each.case.profile.ml_per_mm for each in outcomes]),
+        error_shortness_mm=np.array([each.shortness_mm for each in outcomes]),
     )
     return fit, outcomes

@@ -10,11 +10,14 @@ from cohort.kernels.completion.shortfall import ED, MOST_IMPUTED
 from cohort.kernels.geometry.heart import ENDS, End, Heart
 from cohort.kernels.networks.runtime import Runner
 from cohort.kernels.segmentation.labelling import Segmenter
+from cohort.kernels.segmentation.outputs import MITRAL
 from cohort.kernels.segmentation.segment import segment
 from cohort.kernels.values import Label
 from cohort.storage.inputs.size_limits import LEAST_SLICES
 from cohort.synthetic.cuts import cut
 from cohort.training.slice_levels import Levelled, locate_base_first
+
+MOST_RISE_MM = 1.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,13 @@ class CutStack:
     dropped: int
 
 
+def valve_rises(whole: Heart) -> bool:
+    """A mitral valve descends in systole. Where it seems not to, the uncut stack is no truth to learn from."""
+    assert whole.valve_depths_mm is not None
+    at_ed_mm, at_es_mm = whole.valve_depths_mm[whole.phases, MITRAL]
+    return bool(at_ed_mm - at_es_mm > MOST_RISE_MM)
+
+
 def cut_stacks(each: Levelled, locator: Runner, segmenter: Segmenter) -> Iterator[CutStack]:
     """All with an open end, from one that lacks nothing to one that lacks more than can be imputed."""
     cine = each.subject.cine
@@ -34,6 +44,8 @@ def cut_stacks(each: Levelled, locator: Runner, segmenter: Segmenter) -> Iterato
     whole = segment(cine, location, segmenter).heart
     for end in ENDS:
         if np.isnan(each.levels_mm[ENDS.index(end)]).any():  # It was cut short already.
+            continue
+        if end == "base" and valve_rises(whole):
             continue
         outward = whole.from_end(end)
         past_ventricle = int(np.argmax(outward.areas_mm2[:, whole.phases[ED], Label.LV] > 0))

@@ -26,7 +26,7 @@ from cohort.training.training_run import TrainingRun
 # Loose slices, in which the background counts as not drawn, don't say where the LV ends.
 CAVITY_DRAWN = (Label.BACKGROUND, Label.LV)
 AGREEING_DICE = 0.75
-PHANTOM_SEEDS = range(1000, 1006)  # The demo's phantoms count from 0, so they stay unseen.
+PHANTOM_SEEDS = range(1000, 1015)  # The demo's phantoms count from 0, so they stay unseen.
 WIDEST_APEX_SHARE = 0.35  # Of the largest cavity. A stack that ends on a wider one was cut short.
 
 

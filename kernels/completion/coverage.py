@@ -1,10 +1,11 @@
 """How much an end lacks, how large the missing slices would be, and how wrong that may be.
 
-The detector, the valve planes and the taper of the slices each tell the outermost slice's level. A regression
-joins them. Whatever of that level the slice doesn't hold itself is missing.
+The detector, the valve planes and the taper of the slices each tell the outermost slice's level. One regression
+joins them to decide whether anything is missing, and another to say how much.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -29,59 +30,79 @@ from cohort.kernels.values import Array
 
 # Masks from another tool come without valve planes, so the base has a fit that does without.
 FITS = ("base", "base_without_valves", "apex")
-LIKE_SHARE, LEAST_LIKE_CASES = 0.15, 40
+LIKE_SHARE, LEAST_LIKE_CASES = 0.22, 40
 # The standard errors of a level. The stack's is measured; the long axis's are assumed.
 STACK_SPREAD_MM, STACK_SPREAD_PER_MM = 2.0, 0.08
 LONG_AXIS_SPREAD_MM = {"base": 4.0, "apex": 6.0}
 TIP_WITHOUT_CAVITY_MM = 1.5
 
 
+class Estimate(NamedTuple):
+    """levels_mm: (phase,) of the outermost slice.
+
+    shortness_mm: the score that best tells short stacks from whole ones. It rises as the level does.
+    """
+
+    levels_mm: Array
+    shortness_mm: float
+
+    def moved(self, by_mm: float) -> "Estimate":
+        return Estimate(self.levels_mm + by_mm, self.shortness_mm + by_mm)
+
+    def lost_slices(self, spacing_mm: float) -> float:
+        """Whatever of its level the outermost slice doesn't hold itself."""
+        return float(self.levels_mm[ED] / spacing_mm - 1)
+
+
 @dataclass(frozen=True)
 class EndFit:
-    """The regressions of one end. Its *lost length* is the outermost slice's level at ED, less a slice spacing.
+    """The regressions of one end.
 
-    level_weights: (term, phase). area_weights: (phase, structure, term).
-    least_lost_mm: the lost length from which slices are added.
-    count_offset: added to the lost length in slices, it rounds to the count.
-    chance_weights: the slope on the lost length, and the intercept, of the logit that a slice is missing.
-    errors: (case, phase, structure) truth minus completion, in units of each stack's `widest_slice_ml`.
-    error_lost_mm: (case,) the lost length that each of those stacks seemed to have.
+    level_weights: (term, phase). shortness_weights: (term,). area_weights: (phase, structure, term).
+    least_shortness_mm: slices are added from there on.
+    count_offset: added to the lost slices, it rounds to the count.
+    chance_weights: the slope on the shortness, and the intercept, of the logit that a slice is missing.
+    errors: (case, phase, structure) truth minus completion, over each stack's `EndProfile.ml_per_mm`.
+    error_shortness_mm: (case,) how short each of those stacks seemed.
     """
 
     level_weights: Array
+    shortness_weights: Array
     area_weights: Array
-    least_lost_mm: Array
+    least_shortness_mm: Array
     count_offset: Array
     chance_weights: Array
     errors: Array
-    error_lost_mm: Array
+    error_shortness_mm: Array
 
-    def levels_mm(self, profile: EndProfile) -> Array:
-        """(phase,) of the outermost slice."""
-        return np.asarray(level_terms(profile) @ self.level_weights)
+    def estimate(self, profile: EndProfile) -> Estimate:
+        terms = level_terms(profile)
+        return Estimate(terms @ self.level_weights, float(terms @ self.shortness_weights))
 
-    def count(self, lost_mm: float, spacing_mm: float) -> int:
-        if lost_mm <= self.least_lost_mm:
+    def count(self, estimate: Estimate, spacing_mm: float) -> int:
+        if estimate.shortness_mm <= self.least_shortness_mm:
             return 0
-        return int(np.clip(np.rint(lost_mm / spacing_mm + self.count_offset), 1, MOST_IMPUTED + 1))
+        return int(
+            np.clip(np.rint(estimate.lost_slices(spacing_mm) + self.count_offset), 1, MOST_IMPUTED + 1)
+        )
 
-    def shortfall(self, profile: EndProfile, levels_mm: Array) -> Shortfall:
-        lost_mm = levels_mm[ED] - profile.spacing_mm
-        missing, (slope, intercept) = self.count(lost_mm, profile.spacing_mm), self.chance_weights
-        terms = area_terms(profile, levels_mm, missing)[:MOST_IMPUTED]
+    def shortfall(self, profile: EndProfile, estimate: Estimate) -> Shortfall:
+        missing, (slope, intercept) = self.count(estimate, profile.spacing_mm), self.chance_weights
+        terms = area_terms(profile, estimate.levels_mm, missing)[:MOST_IMPUTED]
         outward_mm = profile.spacing_mm * np.arange(1, len(terms) + 1)
         return Shortfall(
             missing=missing,
-            chance=float(expit(slope * lost_mm + intercept)),
+            chance=float(expit(slope * estimate.shortness_mm + intercept)),
             areas_mm2=without_specks((terms * self.area_weights).sum(-1)),
-            levels_mm=levels_mm - outward_mm[:, None],
-            errors_ml=self.like_errors(lost_mm) * profile.widest_slice_ml,
+            levels_mm=estimate.levels_mm - outward_mm[:, None],
+            errors_ml=self.like_errors(estimate.shortness_mm) * profile.ml_per_mm,
         )
 
-    def like_errors(self, lost_mm: float) -> Array:
-        """Of the stacks that seemed to have lost about as much, and were treated alike."""
-        is_treated_otherwise = (self.error_lost_mm > self.least_lost_mm) != (lost_mm > self.least_lost_mm)
-        order = np.lexsort([np.abs(self.error_lost_mm - lost_mm), is_treated_otherwise])
+    def like_errors(self, shortness_mm: float) -> Array:
+        """Of the stacks that seemed about as short, and were treated alike."""
+        others_mm, least_mm = self.error_shortness_mm, self.least_shortness_mm
+        is_treated_otherwise = (others_mm > least_mm) != (shortness_mm > least_mm)
+        order = np.lexsort([np.abs(others_mm - shortness_mm), is_treated_otherwise])
         return np.asarray(self.errors[order[: max(LEAST_LIKE_CASES, round(LIKE_SHARE * len(order)))]])
 
 
@@ -116,9 +137,11 @@ class Coverage:
         valves_mm = landmarks.valves_mm if end == "base" else None
         profile = EndProfile.of(outward, seen_levels_mm(self.detector, end_view(outward), end), valves_mm)
         fit = self.fits["base_without_valves" if end == "base" and valves_mm is None else end]
-        levels_mm, by_long_axis_mm = fit.levels_mm(profile), level_by_long_axis_mm(heart, end, landmarks)
-        gap_mm = 0.0 if by_long_axis_mm is None else by_long_axis_mm - levels_mm[ED]
-        shortfall = fit.shortfall(profile, levels_mm + long_axis_weight(levels_mm[ED], end) * gap_mm)
+        estimate, by_long_axis_mm = fit.estimate(profile), level_by_long_axis_mm(heart, end, landmarks)
+        gap_mm = 0.0 if by_long_axis_mm is None else by_long_axis_mm - estimate.levels_mm[ED]
+        shortfall = fit.shortfall(
+            profile, estimate.moved(long_axis_weight(estimate.levels_mm[ED], end) * gap_mm)
+        )
         return replace(shortfall, long_axis_gap_mm=gap_mm)
 
 

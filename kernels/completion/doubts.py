@@ -11,8 +11,8 @@ from cohort.kernels.values import Finding, Label
 MOST_ADDED_SHARES = {Label.LV: 0.4, Label.RV: 0.55}
 MOST_GROWTH = 1.6
 # How far an interval may reach from its estimate: as a share of it for volumes, and in points for LVEF.
-WIDEST_SHARES = {"lv_edv_ml": ("LVEDV", 0.2), "lv_mass_g": ("LV mass", 0.25), "rv_edv_ml": ("RVEDV", 0.5)}
-WIDEST_EF_POINTS = 10.0
+WIDEST_SHARES = {"lv_edv_ml": ("LVEDV", 0.25), "lv_mass_g": ("LV mass", 0.3), "rv_edv_ml": ("RVEDV", 0.5)}
+WIDEST_EF_POINTS = 12.0
 MOST_LONG_AXIS_GAP_MM = 15.0
 
 
@@ -61,6 +61,8 @@ def too_much_added(whole: Heart, shortfalls: Mapping[End, Shortfall]) -> str | N
         added_ml, whole_ml = added_mm2 * whole.spacing_mm / 1000, whole.volumes_ml[whole.phases[ED], label]
         if added_ml > most * whole_ml > 0:
             return f"imputed slices hold {added_ml / whole_ml:.0%} of the {label.name} at ED"
+    if shortfalls["base"].missing == MOST_IMPUTED:
+        return f"{MOST_IMPUTED} slices are imputed at the base"
     return None
 
 

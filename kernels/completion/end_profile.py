@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from cohort.kernels.completion.shortfall import ED, widest_slice_ml
+from cohort.kernels.completion.shortfall import ED
 from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.values import Array, Label
 
 PROBE_DEPTHS_MM = (0.0, 10.0, 20.0, 30.0)
 LEAST_CAVITY_MM2 = 20.0
+SMALL_AREA_MM2 = 50.0
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,6 @@ class EndProfile:
     """
 
     spacing_mm: float
-    widest_slice_ml: float
     probed_mm2: Array
     largest_mm2: Array
     seen_mm: Array
@@ -34,12 +34,19 @@ class EndProfile:
         inward_mm = heart.depth_mm[heart.outer_trio] - heart.depth_mm[0]
         return cls(
             spacing_mm=heart.spacing_mm,
-            widest_slice_ml=widest_slice_ml(heart),
             probed_mm2=probed_areas_mm2(heart),
             largest_mm2=heart.areas_mm2[:, heart.phases, Label.LV :].max(0),
             seen_mm=seen_levels_mm - inward_mm[:, None],
             by_valves_mm=None if valves_mm is None else level_below_mm(heart, valves_mm[heart.phases]),
         )
+
+    @property
+    def ml_per_mm(self) -> Array:
+        """(phase, structure) about what a length of this heart holds. Errors of completion grow with it.
+
+        ED's area counts at ES too, as a cavity that all but closes in these slices may be open in the missing ones.
+        """
+        return np.asarray(((self.largest_mm2 + self.largest_mm2[ED]) / 2 + SMALL_AREA_MM2) / 1000)
 
 
 def level_below_mm(heart: Heart, plane_mm: Array) -> Array:

@@ -26,6 +26,7 @@ from cohort.kernels.values import Array
 
 BLEND_MM = 5.0
 CPU_BATCH = 4
+STEADYING, LEAST_FRAMES_TO_STEADY = (0.15, 0.7, 0.15), 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,13 @@ def through_cycle(heart: Heart, at_ed_and_es: Array) -> Array:
     curve, (ed, es) = heart.lv_curve, heart.phases
     contraction = np.clip((curve[ed] - curve) / max(curve[ed] - curve[es], 1), 0, 1)
     return np.tensordot(np.column_stack([1 - contraction, contraction]), at_ed_and_es, 1)
+
+
+def steadied(images: Array) -> Array:
+    """(frame, row, column) through the beat. Each frame is drawn on its own, so they would flicker a little."""
+    if len(images) < LEAST_FRAMES_TO_STEADY:
+        return images
+    return np.asarray(ndimage.convolve1d(images, STEADYING, axis=0, mode="wrap"))
 
 
 def as_stored(values: Array, dtype: np.dtype[np.generic]) -> Array:
@@ -102,9 +110,8 @@ def extend(
         new = stack[:, -1].clone()
         new[:, 0] = (new[:, 0] * spread + mean).clamp(min=0).square()
         at_keys = out_of_window(new, window, spans, heart.pixel_mm).numpy()
-        at_keys[:, 0] = [
-            with_detail(*pair, heart.pixel_mm) for pair in zip(at_keys[:, 0], acquired, strict=True)
-        ]
+        images = [with_detail(*pair, heart.pixel_mm) for pair in zip(at_keys[:, 0], acquired, strict=True)]
+        at_keys[:, 0] = steadied(np.array(images))
         drawn = np.tensordot(to_frames, at_keys, 1)
         pixels[index, :, *spans] = as_stored(drawn[:, 0].clip(0) + darkest, pixels.dtype)
         masks[index, :, *spans] = masks_of_area(drawn[:, 1:], frame_areas_mm2, heart.pixel_mm)

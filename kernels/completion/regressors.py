@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from cohort.kernels.completion.end_profile import EndProfile
+from cohort.kernels.completion.end_profile import SMALL_AREA_MM2, EndProfile
 from cohort.kernels.values import Array
 
 VALVE_LEVELS_MM = (-15.0, 50.0)
-SMALL_AREA_MM2 = 50.0
 LENGTH_UNIT_MM = 10.0
 FAR_MM = 30.0
 USUAL_AREA_MM2 = 500.0
@@ -16,7 +15,12 @@ def level_terms(profile: EndProfile) -> Array:
     """(term,), each in millimetres or of a like size."""
     fullness = profile.probed_mm2[:2] / (profile.largest_mm2 + SMALL_AREA_MM2)
     radii_mm = np.sqrt(profile.probed_mm2[:2] / np.pi)
-    parts = [profile.seen_mm, LENGTH_UNIT_MM * fullness, radii_mm / 3, np.array([100.0])]
+    parts = [
+        profile.seen_mm,
+        LENGTH_UNIT_MM * fullness,
+        radii_mm / 3,
+        np.array([3 * profile.spacing_mm, 100.0]),
+    ]
     if profile.by_valves_mm is not None:
         parts.append(profile.by_valves_mm.clip(*VALVE_LEVELS_MM))
     return np.concatenate([np.ravel(part) for part in parts])

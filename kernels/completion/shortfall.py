@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from cohort.kernels.geometry.heart import STRUCTURES, End, Heart
-from cohort.kernels.values import Array, Label
+from cohort.kernels.values import Array
 
 MOST_IMPUTED = 3
 ED, ES = PHASES = (0, 1)
@@ -48,11 +48,6 @@ class Shortfall:
 
 class CoverageModel(Protocol):
     def shortfalls(self, heart: Heart, landmarks: Landmarks) -> dict[End, Shortfall]: ...
-
-
-def widest_slice_ml(heart: Heart) -> float:
-    """Errors grow with the heart's girth and with the depth of a slice, as this does."""
-    return float(heart.areas_mm2[:, heart.phases[ED], Label.LV :].sum(1).max() * heart.spacing_mm / 1000)
 
 
 def without_specks(areas_mm2: Array) -> Array:

@@ -19,7 +19,6 @@ from cohort.kernels.geometry.heart import ENDS
 from cohort.kernels.segmentation.locate import locate
 from cohort.kernels.segmentation.segment import segment
 from cohort.kernels.values import Label
-from cohort.pipeline.model_files import TWIN
 from cohort.pipeline.models import load_models
 from cohort.pipeline.settings import Settings
 from cohort.storage.inputs.discovery import discover
@@ -121,7 +120,7 @@ def speed(data, models, _scratch):
 def main():
     parts = {part.__name__: part for part in (acdc, bowl_adults, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=Path, default=TWIN)
+    parser.add_argument("--models", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
     if "COHORT_DATA" not in os.environ:

@@ -11,16 +11,16 @@ from cohort.kernels.completion.conv_lstm import DenseBlocks
 from cohort.kernels.completion.end_profile import reaches_past_ventricle
 from cohort.kernels.completion.format_1.features import PLANES, area_features, count_features, end_view
 from cohort.kernels.completion.shortfall import (
+    ED,
     MOST_IMPUTED,
     PHASES,
     Landmarks,
     Shortfall,
-    widest_slice_ml,
     without_specks,
 )
 from cohort.kernels.geometry.heart import ENDS, STRUCTURES, End, Heart
 from cohort.kernels.networks.weights import Weights
-from cohort.kernels.values import Array
+from cohort.kernels.values import Array, Label
 
 STEM, GROWTH = 12, 8
 KNOTS_MM = np.array([5.0, 15.0, 25.0, 35.0])
@@ -42,6 +42,11 @@ class Voter(nn.Module):
         mixed = self.mix(self.layers(features).transpose(0, 1).flatten(1, 2))
         votes: Tensor = self.head(torch.cat([mixed.mean((2, 3)), mixed.amax((2, 3))], 1))
         return votes
+
+
+def widest_slice_ml(heart: Heart) -> float:
+    """Errors grow with the heart's girth and with the depth of a slice, as this does."""
+    return float(heart.areas_mm2[:, heart.phases[ED], Label.LV :].sum(1).max() * heart.spacing_mm / 1000)
 
 
 def count_design(features: Array, spacing_mm: float) -> Array:

@@ -81,10 +81,11 @@ def test_with_imputing_off_the_interval_holds_what_was_not_added(heart, models):
 @pytest.mark.parametrize(
     ("shortfall", "cause"),
     [
-        (lambda heart: Shortfall(errors_ml=lv_errors_ml(70)), "uncertain coverage"),
+        (lambda heart: Shortfall(errors_ml=lv_errors_ml(90)), "uncertain coverage"),
         (lambda heart: Shortfall(long_axis_gap_mm=-25.0), "uncertain coverage"),
-        (lambda heart: lacking(heart, 3, scales=(1.3, 1, 0)), "large completion"),
-        (lambda heart: lacking(heart, 3, scales=(0.2, 0.2, 2.5)), "large completion"),
+        (lambda heart: lacking(heart, 2, scales=(1.9, 1, 0)), "large completion"),
+        (lambda heart: lacking(heart, 3, scales=(0.1, 0.1, 0.1)), "large completion"),
+        (lambda heart: lacking(heart, 2, scales=(0.2, 0.2, 4)), "large completion"),
         (lambda heart: lacking(heart, 1, scales=(1.8, 1, 1)), "implausible completion"),
         (lambda heart: lacking(heart, 4, scales=(0.1, 0.1, 0.1)), "incomplete stack"),
     ],
