@@ -28,12 +28,12 @@ FIRST = Recipe(
     overlap_loss,
     steps=28_000,
 )
-GENTLE_VIEWS = replace(FIRST.views, restyled_share=0.5, artefact_share=0.09)
+GENTLE_VIEWS = replace(FIRST.views, restyled_share=0.65, artefact_share=0.1)
 FAST = Recipe(
     replace(FIRST.design, outputs=OUTPUTS),
     replace(GENTLE_VIEWS, sides=(96, 96, 96, 112)),
     segmenter_loss,
-    steps=11_000,
+    steps=14_000,
     peak_rate=1.5e-3,
 )
 FINE = Recipe(

@@ -15,7 +15,7 @@ from cohort.training.learner import Learner, Optimiser, reduced_precision
 from cohort.training.targets import Targets
 
 PEAK_RATE = 4e-3
-MOST_PARTIAL_SHARE = 0.25
+MOST_PARTIAL_SHARE = 0.3
 END_SLICE_WEIGHT, NEAR_VALVE_MM = 1.8, 11.0
 
 

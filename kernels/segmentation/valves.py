@@ -20,8 +20,8 @@ DRAWN_SHARE = 0.5
 VOTING_ROUNDS = 3
 OUTVOTED_MM = 8.0
 NEAR_PLANE_MM = 5.0
-# The votes lie a little basal of ACDC's base. These offsets gave the best overlap on training patients.
-OFFSETS_MM = np.array([1.0, 1.5])
+# On training patients, the votes for the tricuspid valve lie this much basal of ACDC's base.
+OFFSETS_MM = np.array([0.0, 1.5])
 # The fine network's area over the fast one's, for a slice that it leaves out and for one that it draws whole.
 ABSENT_RATIO, PRESENT_RATIO = 0.05, 0.85
 LEAST_AREA_MM2 = 20.0
