@@ -35,6 +35,7 @@ from cohort.kernels.segmentation.valves import (
     ValvePlanes,
     smoothed_planes,
     through,
+    ventricles_share,
     voted_planes_mm,
 )
 from cohort.kernels.values import Array, Label, usual_gap_mm
@@ -133,15 +134,17 @@ def blended_labels(
 @torch.inference_mode()
 def label_crop(crop: Crop, segmenter: Segmenter) -> Labelling:
     """The fast network's walls and planes at the key frames, corrected by the fine one's at ED and ES."""
-    frames, thorough = crop.pixels.shape[1], crop.effort.thorough
+    frames, thorough, gap_mm = crop.pixels.shape[1], crop.effort.thorough, usual_gap_mm(crop.slice_mm)
     keys = key_frames(crop.pixels, crop.effort.every_frame or not covers_beat(crop.phases))
     to_frames = between_keys(keys, frames)
     at_keys = Frames(crop, segmenter.fast, keys, BOTH_WAYS_UP if thorough or frames <= 4 else AS_IT_IS)
     slices, fast = at_keys.outputs_near_heart()
     slice_mm, seen = crop.slice_mm[slices], Summary.of(fast, at_keys.window)
-    planes = smoothed_planes(voted_planes_mm(seen.depths_mm, slice_mm) + OFFSETS_MM, keys, crop.phases)
-    lv_shares = planes.shares(crop.slice_mm)[slices, :, Label.LV] if segmenter.finds_valves else 1
     outlined_mm2 = to_frames.numpy() @ seen.cavities_mm2
+    voted_mm = voted_planes_mm(seen.depths_mm, slice_mm) + OFFSETS_MM
+    always_lv = ventricles_share(slice_mm - voted_mm[:, MITRAL].max(), gap_mm)
+    planes = smoothed_planes(voted_mm, keys, crop.phases, always_lv @ outlined_mm2[..., MITRAL])
+    lv_shares = planes.shares(crop.slice_mm)[slices, :, Label.LV] if segmenter.finds_valves else 1
     lv_curve = (lv_shares * outlined_mm2[..., MITRAL]).sum(0)
 
     phases = sorted(set(choose_phases(lv_curve, crop.ed_frame, crop.es_frame)))
@@ -150,7 +153,7 @@ def label_crop(crop: Crop, segmenter: Segmenter) -> Labelling:
     if segmenter.has_second_opinion:
         drawn_mm2 = Summary.of(fine, at_phases.window).cavities_mm2
         below_mm = slice_mm[:, None, None] - planes.depth_mm[phases]
-        opinion = SecondOpinion.of(drawn_mm2, outlined_mm2[:, phases], below_mm, usual_gap_mm(crop.slice_mm))
+        opinion = SecondOpinion.of(drawn_mm2, outlined_mm2[:, phases], below_mm, gap_mm)
         moves_mm = FINE_SHARE_OF_PLANES * through(opinion.moves_mm, phases, lv_curve)
         planes, trust = ValvePlanes(planes.depth_mm + moves_mm), opinion.trust_in_walls
 

@@ -16,6 +16,8 @@ from cohort.kernels.segmentation.outputs import (
 from cohort.kernels.values import Array, Label, slabs_mm, usual_gap_mm
 
 HARMONICS, LEAST_FRAMES_TO_SMOOTH = 4, 12
+MID_BEAT_WEIGHT = 0.3
+OWN_MOTION_SHARE = 0.4  # Of a plane's motion that is not in step with the LV's filling. The rest is noise.
 DRAWN_SHARE = 0.5
 VOTING_ROUNDS = 3
 OUTVOTED_MM = 8.0
@@ -86,11 +88,20 @@ def voted_planes_mm(depths_mm: Array, slice_mm: Array) -> Array:
     return np.asarray(planes_mm)
 
 
-def smoothed_planes(planes_mm: Array, keys: list[int], phases: Array) -> ValvePlanes:
-    """For every frame, from the (key, valve) planes. Too few frames to show a curve are left as they are."""
+def smoothed_planes(planes_mm: Array, keys: list[int], phases: Array, filling: Array) -> ValvePlanes:
+    """For every frame, from the (key, valve) planes. Too few frames to show a curve are left as they are.
+
+    filling: (frame,) any measure of how full the LV is. The valves move in step with it, and it is much less
+    noisy than the votes. Those count most near ED and ES, the only phases that are ever labelled.
+    """
     if len(keys) < LEAST_FRAMES_TO_SMOOTH:
         return ValvePlanes(planes_mm[np.argsort(keys)])
-    return ValvePlanes(harmonic_weights(phases[keys], phases, HARMONICS) @ planes_mm)
+    fullness = np.interp(filling, [filling.min(), filling.max() + 1e-9], [-1, 1])
+    line = np.column_stack([np.ones_like(fullness), fullness])
+    weights = np.hypot(fullness[keys, None], MID_BEAT_WEIGHT)
+    in_step_mm = line @ np.linalg.lstsq(weights * line[keys], weights * planes_mm)[0]
+    rest_mm = harmonic_weights(phases[keys], phases, HARMONICS) @ (planes_mm - in_step_mm[keys])
+    return ValvePlanes(in_step_mm + OWN_MOTION_SHARE * rest_mm)
 
 
 @dataclass(frozen=True)

@@ -40,9 +40,17 @@ def test_smoothing_keeps_the_planes_excursion_and_takes_out_flicker():
     phases, keys = np.arange(48) / 48, [*range(30, 48, 3), *range(0, 30, 3)]
     true_mm = 6 * (1 - np.cos(2 * np.pi * phases))[:, None].repeat(2, 1)
     flicker_mm = 2 * (-1.0) ** np.arange(16)[:, None]
-    np.testing.assert_allclose(
-        smoothed_planes(true_mm[keys] + flicker_mm, keys, phases).depth_mm, true_mm, atol=0.01
-    )
+    planes = smoothed_planes(true_mm[keys] + flicker_mm, keys, phases, 150 - 5 * true_mm[:, 0])
+    np.testing.assert_allclose(planes.depth_mm, true_mm, atol=0.01)
+
+
+def test_a_plane_is_no_nearer_the_base_in_mid_diastole_than_at_ed():
+    phases, frames = np.arange(20) / 20, list(range(20))
+    filling = np.interp(phases, [0, 0.35, 0.6, 0.8, 1], [1, 0, 0.7, 0.75, 1])
+    voted_mm = 15 - 10 * filling
+    voted_mm[13:16] = 3
+    planes_mm = smoothed_planes(voted_mm[:, None], frames, phases, filling).depth_mm
+    assert planes_mm.argmin() == 0 and np.ptp(planes_mm) == pytest.approx(10, abs=1)
 
 
 def test_the_slices_beside_a_plane_place_it_though_those_further_off_guess_short():
