@@ -52,10 +52,17 @@ def drop_strays(labels: Array) -> None:
             labels[index, frame][ventricle[index, frame]] = Label.BACKGROUND
 
 
+def around_heart(frames: Array) -> Array:
+    """A view of a slice's (frame, row, column) labels, with one pixel to spare for a wall to grow into."""
+    left, top, width, height = cv2.boundingRect(frames.max(0))
+    return frames[:, max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
+
+
 def clean_up(labels: Array) -> Array:
     """Make (slice, frame, row, column) labels whole, in place. Returns the (slice, frame) pixels changed."""
     before = labels.copy()
-    for index, frame in np.argwhere(labels.any((2, 3))):
-        labels[index, frame] = whole_shapes(labels[index, frame])
+    for frames in map(around_heart, labels):
+        for frame in np.flatnonzero(frames.any((1, 2))):
+            frames[frame] = whole_shapes(frames[frame])
     drop_strays(labels)
     return np.array([[np.count_nonzero(frame) for frame in frames] for frames in labels != before])
