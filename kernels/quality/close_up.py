@@ -19,7 +19,6 @@ LEAST_SHARE = 0.1  # Of the heart's widest section. A slice with less can't move
 FULL_SHARE = 0.4  # A heart that ends on a section as wide as this may go on in the next slice.
 PLANE = (-2, -1)
 TINY = 1e-9
-BLOOD = (Label.LV, Label.RV)
 
 
 @dataclass(frozen=True)
@@ -95,6 +94,11 @@ class CloseUp:
         """(slice, frame, pixel) the pixels where any slice has a ventricle."""
         places = np.flatnonzero(self.masks.any((0, 1)))
         return self.images.reshape(*self.images.shape[:2], -1).take(places, -1)
+
+    @cached_property
+    def is_blood(self) -> Array:
+        """(slice, ED and ES, row, column) in either ventricle's cavity."""
+        return np.asarray((self.masks == Label.LV.value) | (self.masks == Label.RV.value))
 
     @cached_property
     def contrast(self) -> Array:

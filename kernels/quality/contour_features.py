@@ -9,9 +9,10 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from cohort.kernels.geometry.heart import Heart
-from cohort.kernels.shape.appearance import View
+from cohort.kernels.quality.close_up import TINY
 from cohort.kernels.shape.contours import Contours
 from cohort.kernels.shape.fit import ShapeKit, oriented_contours
 from cohort.kernels.shape.fitter import contour_evidence, first_guess, residuals_mm
@@ -27,6 +28,7 @@ BANDS = ("far_inside", "just_inside", "just_outside", "far_outside")
 SURFACES = {"endo": ENDO, "epi": EPI, "rv": RV}
 PHASES = ("ed", "es")
 STRUCTURES = ("lv", "myocardium", "rv")
+WITHIN_SLICE = (1, 2, 3)
 FIT_ROUNDS = 2
 WALL_STEP_SPOKES = 3
 
@@ -47,15 +49,21 @@ def boundary_profiles(heart: Heart, contours: Contours) -> Tensor:
     normals = (-1j * tangents).sgn()
     normals[:, RV] *= -1
     across_mm = contours.axes.to_fit((points[..., None] + normals[..., None] * OFFSETS_MM).numpy())
-    across_mm = across_mm + contours.axes.shifts_mm[:, None, None]
-    to_mm, profiles = np.diag([*heart.pixel_mm[::-1], 1, 1]), []
-    for index, places in enumerate(np.moveaxis(across_mm, 2, 0)):
-        view = View.of(heart.pixels[index, heart.phases], to_mm)
-        blood = view.images[torch.from_numpy(heart.masks[index, heart.phases] == Label.LV.value)]
-        unit = (blood if len(blood) else view.images).mean() + 1e-9
-        xyz = torch.tensor(np.stack([places.real, places.imag, 0 * places.real], -1), dtype=torch.float32)
-        profiles.append(view.at(torch.arange(len(PHASES)), xyz) / unit)
-    return torch.stack(profiles, 2)
+    across_mm = torch.from_numpy(across_mm + contours.axes.shifts_mm[:, None, None]).transpose(1, 2)
+
+    images = torch.from_numpy(heart.pixels[:, heart.phases].astype(np.float32, order="C"))
+    images = images.sub_(images.amin(WITHIN_SLICE, keepdim=True)).sqrt_()
+    is_blood = heart.masks[:, heart.phases] == Label.LV.value
+    pairs = zip(images.numpy(), is_blood, strict=True)
+    units = torch.tensor([(own[where] if where.any() else own).mean() + TINY for own, where in pairs])
+
+    # grid_sample takes places as (x, y) from -1 to 1, and a batch of images.
+    half_sides_mm = ((np.array(images.shape[2:]) - 1) * heart.pixel_mm / 2)[::-1].copy()
+    places = (torch.view_as_real(across_mm) / torch.from_numpy(half_sides_mm) - 1).float()
+    batch = images.transpose(0, 1).flatten(0, 1)[:, None]
+    grid = places.flatten(2, 3).flatten(0, 1)
+    values = functional.grid_sample(batch, grid, padding_mode="border", align_corners=True)
+    return values.view(across_mm.shape).transpose(1, 2) / units[:, None, None]
 
 
 def edge_features(profiles: Tensor) -> Features:

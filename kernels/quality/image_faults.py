@@ -6,7 +6,7 @@ from typing import SupportsInt
 
 import numpy as np
 
-from cohort.kernels.quality.close_up import BLOOD, PIXEL_MM, PLANE, TINY, CloseUp
+from cohort.kernels.quality.close_up import PIXEL_MM, PLANE, SIDE, TINY, CloseUp
 from cohort.kernels.quality.slice_order import Likeness
 from cohort.kernels.values import Array, Finding, Label
 
@@ -52,22 +52,22 @@ def times_least(view: CloseUp, values: Array) -> Array:
 
 def blood_ratio(view: CloseUp, likeness: Likeness, index: int) -> Array:
     """(frame,) how bright a slice's darkest part is, of those where its neighbours always show blood."""
-    images, pools = [], []
+    shifts, pools = {}, []
     for other in (index - 1, index + 1):
         if other in view.in_heart:
-            shift = tuple(likeness.shifts[index, other])
-            pool = np.roll(np.isin(view.masks[other], BLOOD).all(0), shift, PLANE)
+            pool = np.roll(view.is_blood[other].all(0), likeness.shifts[index, other], PLANE)
             # Above the base there may be no ventricle to compare with. Below, there must be.
             if pool.any() or other > index:
-                images.append(np.roll(view.images[other], shift, PLANE))
+                shifts[other] = likeness.shifts[index, other]
                 pools.append(pool)
-    pool = np.all([*pools, view.is_imaged], 0)
-    if index not in view.in_heart[:-1] or pool.sum() < LEAST_POOL_PIXELS:
+    places = np.argwhere(np.all([*pools, view.is_imaged], 0))
+    if index not in view.in_heart[:-1] or len(places) < LEAST_POOL_PIXELS:
         return np.ones(view.images.shape[1])
-    ratios = view.images[index][:, pool] / (np.min([each[:, pool] for each in images], 0) + TINY)
-    darkest = np.sort(ratios, 1)[:, round(DARKEST_SHARE * pool.sum())]
+    beside = [view.images[other][:, *((places - shift) % SIDE).T] for other, shift in shifts.items()]
+    ratios = view.images[index][:, *places.T] / (np.min(beside, 0) + TINY)
+    darkest = np.sort(ratios, 1)[:, round(DARKEST_SHARE * len(places))]
     # At the base, muscle or fat may lie over the next slice's blood, and only a deeper darkness is a fault.
-    return np.asarray(darkest * (1 if len(images) == 2 else BASAL_ALLOWANCE))
+    return np.asarray(darkest * (1 if len(beside) == 2 else BASAL_ALLOWANCE))
 
 
 @dataclass(frozen=True)

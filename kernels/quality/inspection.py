@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohort.kernels.quality.close_up import BLOOD, PIXEL_MM, TINY, CloseUp, imaged_area
+from cohort.kernels.quality.close_up import PIXEL_MM, TINY, CloseUp, imaged_area
 from cohort.kernels.quality.contour_features import Features, contour_features
 from cohort.kernels.quality.image_faults import ImageQuality, graininess, shading
 from cohort.kernels.quality.plausibility import out_of_line
@@ -75,7 +75,7 @@ class Inspection:
         def by_slice(where: Array) -> Array:
             return np.asarray((images * where).sum((1, 2, 3)) / (where.sum((1, 2, 3)) + TINY))
 
-        muscle, blood = by_slice(view.masks == Label.MYOCARDIUM.value), by_slice(np.isin(view.masks, BLOOD))
+        muscle, blood = by_slice(view.masks == Label.MYOCARDIUM.value), by_slice(view.is_blood)
         muscle_to_blood = (muscle / (blood + TINY))[(view.sections > 0.4) & (blood > 0)]
         return features | {
             "worst_slice_muscle_to_blood": muscle_to_blood.max(initial=0),

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+import cv2
 import numpy as np
 
-from cohort.kernels.completion.end_profile import ring_shape
 from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.metrics.indices import indices_at
 from cohort.kernels.quality.close_up import below_mitral_valve
@@ -59,6 +59,14 @@ def out_of_line(heart: Heart) -> Array:
     return np.asarray(beyond_ml / (heart.volumes_ml[heart.phases[0]] + 1))
 
 
+def walled_share(mask: Array) -> float:
+    """How much of the cavity's edge has muscle behind it, in one (row, column) mask."""
+    mask = np.ascontiguousarray(mask)
+    cavity = (mask == Label.LV.value).view(np.uint8)
+    is_edge = cv2.dilate(cavity, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > cavity
+    return float(np.mean(mask[is_edge] == Label.MYOCARDIUM.value))
+
+
 def broken_shapes(heart: Heart, numbers: tuple[int, ...]) -> Iterator[Finding]:
     """`numbers` gives each slice's place in the stored scan."""
 
@@ -79,7 +87,7 @@ def broken_shapes(heart: Heart, numbers: tuple[int, ...]) -> Iterator[Finding]:
     # The wall is open at the outflow tract and thin at the apex, so only the middle slices must be closed.
     for frame in heart.phases:
         for index in np.flatnonzero(areas_mm2[:, frame, Label.LV] > SOLID_AREA_MM2)[2:-2].tolist():
-            if ring_shape(heart.masks[index, frame])[0] < CLOSED_SHARE:
+            if walled_share(heart.masks[index, frame]) < CLOSED_SHARE:
                 yield found("broken ring", index, frame, "has an open LV wall")
                 return
 

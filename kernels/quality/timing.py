@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cohort.kernels.quality.close_up import BLOOD, TINY, CloseUp
+from cohort.kernels.quality.close_up import TINY, CloseUp
 from cohort.kernels.values import Array, Finding, Label
 
 OUT_OF_TIME, NOT_ONE_BEAT = "slice out of time", "not one heartbeat"
@@ -56,10 +56,11 @@ def beat_faults(curve: Array) -> Iterator[Finding]:
 
 def blood_curve(view: CloseUp, index: int) -> Array:
     """(frame,) roughly how much blood a slice shows, about its mean: muscle darkens the places it moves into."""
-    pool = view.images[index][:, np.isin(view.masks[index], BLOOD).any(0)]
+    pool = view.images[index][:, view.is_blood[index].any(0)]
     if not pool.size:
         return np.zeros(len(pool))
-    amounts = np.minimum(pool / (np.quantile(pool, BRIGHT_QUANTILE) + TINY), 1).sum(1)
+    bright = np.sort(pool, None)[int(BRIGHT_QUANTILE * pool.size)]
+    amounts = np.minimum(pool / (bright + TINY), 1).sum(1)
     return np.asarray(amounts - amounts.mean())
 
 
