@@ -1,39 +1,65 @@
 """`cohort train quality`: a forest that tells sound segmentations from those that give a wrong result."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
+from tqdm import tqdm
 
+from cohort.kernels.networks.runtime import fastest_precision
 from cohort.kernels.networks.weights import Weights, prefixed
 from cohort.kernels.quality.forest import Forest
+from cohort.kernels.segmentation.labelling import Segmenter
+from cohort.kernels.shape.fit import ShapeKit
+from cohort.kernels.values import Label
 from cohort.storage.errors import UsageError
-from cohort.training.quality_examples import UNALTERED, Example, quality_examples
+from cohort.training.crossfit import cross_fitted, whole_subjects
+from cohort.training.quality_examples import SOUND, UNALTERED, Example, Measurer, quality_examples
 from cohort.training.training_run import TrainingRun
 
-TREES, FOLDS = 200, 5
+ROUNDS = 2000
+TREES, LEAST_EXAMPLES_IN_LEAF, FOLDS = 150, 3, 5
+NEARLY_WRONG = 0.7  # Of the error that makes a result wrong. A margin, so that the threshold has one too.
 FALSE_ALARMS = 0.015
 MOST_THRESHOLD = 0.7
 
 
 def train_quality(training: TrainingRun) -> Weights:
-    return fitted_forest(quality_examples(training))
+    """Each subject is segmented twice. The folder's segmenter is the one that the forest will judge, but it may
+    know the subject by heart. One that never saw the subject shows the faults that new patients get.
+    """
+    device, locator = training.device, training.locator()
+    own = Segmenter.from_weights(training.trained("segmenter"), device, fastest_precision(device))
+    kit = ShapeKit.from_weights(training.trained("shape"))
+    never_saw = {subject.name: segmenter for subject, segmenter in cross_fitted(training)}
+    any_half = next(iter(never_saw.values()))  # Neither half learns from partly labelled subjects.
+    pairs = [
+        (subject, Measurer(locator, segmenter, kit))
+        for subject in whole_subjects(training.stacks, [Label.LV])
+        for segmenter in (own, never_saw.get(subject.name, any_half))
+    ]
+    examples = quality_examples(pairs, training.steps or ROUNDS)
+    return fitted_forest(tqdm(examples, "quality examples", disable=not training.progress))
 
 
-def fitted_forest(examples: list[Example]) -> Weights:
+def is_telling(example: Example) -> bool:
+    """A spoilt scan that came out right may be flagged or not. So may a sound one that the rules doubt."""
+    return example.error > NEARLY_WRONG or (example.error == SOUND and not example.doubts)
+
+
+def fitted_forest(all_examples: Iterable[Example]) -> Weights:
     """The threshold flags a set share of the sound examples, each scored by trees that never saw its subject."""
+    examples = list(filter(is_telling, all_examples))
     table = pd.DataFrame([example.features for example in examples])
-    is_sound = np.array([example.is_sound for example in examples])
-    is_unaltered = np.array([example.kind == UNALTERED for example in examples])
-    subjects = [example.subject for example in examples]
-    if (
-        min(len({each.subject for each in examples if each.is_sound == kind}) for kind in (True, False))
-        < FOLDS
-    ):
+    subjects = np.array([example.subject for example in examples])
+    is_sound = np.array([example.error == SOUND for example in examples], bool)
+    if min(len(set(subjects[is_sound])), len(set(subjects[~is_sound]))) < FOLDS:
         raise UsageError(f"this model needs sound and failed segmentations of {FOLDS} subjects or more")
 
     features = np.nan_to_num(table.to_numpy())
-    classifier = RandomForestClassifier(TREES, min_samples_leaf=3, random_state=0)
+    classifier = RandomForestClassifier(TREES, min_samples_leaf=LEAST_EXAMPLES_IN_LEAF, random_state=0)
     scores = cross_val_predict(
         classifier, features, is_sound, groups=subjects, cv=GroupKFold(FOLDS), method="predict_proba"
     )[:, 1]
@@ -42,12 +68,12 @@ def fitted_forest(examples: list[Example]) -> Weights:
     figures = {
         "examples": len(examples),
         "failures": int((~is_sound).sum()),
-        "real_failures": int((~is_sound & is_unaltered).sum()),
+        "real_failures": sum(each.kind == UNALTERED and each.error != SOUND for each in examples),
         "caught_pct": round(100 * float(is_flagged[~is_sound].mean()), 1),
         "sound_flagged_pct": round(100 * float(is_flagged[is_sound].mean()), 1),
     }
     return Weights(
         prefixed("forest", vars(Forest.of(classifier.fit(features, is_sound)))),
-        tuple(sorted(set(subjects))),
+        tuple(sorted(set(subjects.tolist()))),
         {"threshold": threshold, "features": table[is_sound].median().to_dict(), "figures": figures},
     )

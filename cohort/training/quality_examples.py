@@ -1,53 +1,64 @@
-"""Sound and failed segmentations for the quality model to learn from, as the folder's segmenter makes them."""
+"""Sound and failed segmentations for the quality model to learn from, made as the pipeline makes them."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import cycle
 
 import numpy as np
-from tqdm import tqdm
 
 from cohort.kernels.geometry.cutout import Cutout
 from cohort.kernels.geometry.heart import ENDS
 from cohort.kernels.metrics.indices import indices_at
-from cohort.kernels.networks.runtime import Runner, fastest_precision
+from cohort.kernels.networks.runtime import Runner
+from cohort.kernels.quality.assess import image_findings
 from cohort.kernels.quality.contour_features import Features
+from cohort.kernels.quality.features import features_of
 from cohort.kernels.quality.inspection import Inspection
+from cohort.kernels.quality.plausibility import implausibilities
 from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.segmentation.locate import locate
 from cohort.kernels.segmentation.segment import Segmentation, segment
 from cohort.kernels.shape.fit import ShapeKit
-from cohort.kernels.values import Array, Cine, Label, VisitError
+from cohort.kernels.values import Array, Cine, Finding, Label, VisitError
 from cohort.synthetic.cuts import cut, kept_slices
 from cohort.synthetic.damage import FAILURE_DICE, TRAINING_DAMAGE, mean_dice
 from cohort.synthetic.rescans import rescans
-from cohort.synthetic.spoilt_scans import TRAINING_SPOILERS, Original, spoilt, wrongness
-from cohort.training.crossfit import Subject, whole_subjects
-from cohort.training.training_run import TrainingRun
+from cohort.synthetic.spoilers.original import Original
+from cohort.synthetic.spoilt_scans import TRAINING_SPOILERS, spoilt, wrongness
+from cohort.training.crossfit import Subject
 
 UNALTERED = "as scanned"
-ROUNDS = 450
-SPOILT_PER_ROUND = 2
-NEARLY_WRONG = 0.7  # Of the error that makes a result wrong. A margin, so that the threshold has one too.
+SPOILT_PER_ROUND = 3
+SOUND_VARIANTS = {"short stack": 0.25, "lost slice": 0.12, "every second slice": 0.08, "rescan": 0.55}
+LEAST_SLICES_TO_THIN = 9
+SOUND, FAILED = 0.0, np.inf
 
 
 @dataclass(frozen=True)
 class Example:
+    """error: how far off the indices are, where 1 is wrong. doubts: what the rules found without the forest."""
+
     subject: str
     kind: str
     features: Features
-    is_sound: bool
+    doubts: list[Finding]
+    error: float
 
 
 @dataclass(frozen=True)
 class Measured:
     found: Segmentation
     features: Features
+    doubts: list[Finding]
 
     @property
     def indices(self) -> dict[str, float | None]:
         return indices_at(self.found.heart.volumes_ml[self.found.heart.phases])
+
+    def example(self, subject: Subject, kind: str, error: float) -> Example:
+        return Example(subject.name, kind, self.features, self.doubts, error)
 
 
 @dataclass(frozen=True)
@@ -59,74 +70,73 @@ class Measurer:
     kit: ShapeKit
 
     def scan(self, cine: Cine) -> Measured:
+        cine = Cutout.of(cine).cine()
         return self.segmentation(segment(cine, locate(cine, self.locator), self.segmenter))
 
     def segmentation(self, found: Segmentation) -> Measured:
         if not found.heart.lv_curve.any():
             raise VisitError("no heart in view")
-        return Measured(found, Inspection.of(found, tuple(range(len(found.masks)))).features(self.kit))
+        seen = Inspection.of(found, tuple(range(len(found.masks))))
+        of_scan, of_slices = image_findings(seen)
+        doubts = [*of_scan, *of_slices, *implausibilities(found.heart, seen.view.numbers)]
+        return Measured(found, features_of(seen, self.kit), doubts)
 
-    def given(self, masks: Array, sound: Measured) -> Features:
+    def given(self, masks: Array, sound: Measured) -> Measured:
         """The networks' features stay as they were, so that lacking them is no sign of failure."""
-        found = Segmentation.of_masks(sound.found.cine, masks, sound.found.turn)
-        return sound.features | self.segmentation(found).features
+        result = self.segmentation(Segmentation.of_masks(sound.found.cine, masks, sound.found.turn))
+        return Measured(result.found, sound.features | result.features, result.doubts)
 
 
-def sound_variant(subject: Subject, masks: Array, rng: np.random.Generator) -> tuple[str, Cine]:
+def sound_variant(cine: Cine, masks: Array, rng: np.random.Generator) -> tuple[str, Cine]:
     """Another scan of the same heart. One that lacks slices is sound too: completion deals with those."""
-    way, slices = rng.choice(["short", "gap", "rescan"], p=[0.3, 0.15, 0.55]), len(masks)
-    if way == "short" and (kept := kept_slices(masks[:, 0], ENDS[rng.integers(2)], int(rng.integers(1, 4)))):
-        return "short stack", cut(subject.cine, kept)
-    if way == "gap" and slices > 6:
-        return "lost slice", Cutout.of(subject.cine).without((int(rng.integers(2, slices - 2)),)).cine()
-    alike = [rescan for rescan in rescans(subject.cine, masks) if rescan.group == "like"]
+    kind, slices = str(rng.choice(list(SOUND_VARIANTS), p=list(SOUND_VARIANTS.values()))), len(masks)
+    if kind == "short stack":
+        if kept := kept_slices(masks[:, 0], ENDS[rng.integers(len(ENDS))], int(rng.integers(1, 4))):
+            return kind, cut(cine, kept)
+    elif kind != "rescan" and slices >= LEAST_SLICES_TO_THIN:
+        lost = [rng.integers(2, slices - 2)] if kind == "lost slice" else range(rng.integers(2), slices, 2)
+        return kind, Cutout.of(cine).without(tuple(map(int, lost))).cine()
+    alike = [rescan for rescan in rescans(cine, masks) if rescan.group == "like"]
     chosen = alike[rng.integers(len(alike))]
     return chosen.name, chosen.cine
 
 
 def altered_examples(subject: Subject, sound: Measured, measure: Measurer, turn: int) -> Iterator[Example]:
-    """Each `turn` takes other kinds of damage. What damage leaves right is no example: it may be flagged or not."""
-    rng, masks = np.random.default_rng(turn), sound.found.masks
+    """One round: a sound variant, a few spoilt scans, and given masks. Each `turn` takes other kinds."""
+    rng = np.random.default_rng([turn, zlib.crc32(subject.name.encode())])
+    cine, masks = sound.found.cine, sound.found.masks
     with suppress(VisitError):
-        kind, cine = sound_variant(subject, masks, rng)
-        yield Example(subject.name, kind, measure.scan(cine).features, is_sound=True)
-    if (subject.masks == Label.RV).any():
-        with suppress(VisitError):
-            yield Example(subject.name, "labels", measure.given(subject.masks, sound), is_sound=True)
+        kind, variant = sound_variant(cine, masks, rng)
+        yield measure.scan(variant).example(subject, kind, SOUND)
 
     for place in range(SPOILT_PER_ROUND * turn, SPOILT_PER_ROUND * (turn + 1)):
         spoiler = TRAINING_SPOILERS[place % len(TRAINING_SPOILERS)]
         with suppress(VisitError):
-            result = measure.scan(spoilt(spoiler, Original(subject.cine, masks, rng)))
-            if wrongness(result.indices, sound.indices) > NEARLY_WRONG:
-                yield Example(subject.name, spoiler.__name__, result.features, is_sound=False)
+            result = measure.scan(spoilt(spoiler, Original(cine, masks, rng)))
+            yield result.example(subject, spoiler.__name__, wrongness(result.indices, sound.indices))
 
     damage = TRAINING_DAMAGE[turn % len(TRAINING_DAMAGE)]
     damaged = damage(masks, rng.uniform(0.4, 1), rng)
     if mean_dice(damaged, masks) < FAILURE_DICE:
         with suppress(VisitError):
-            yield Example(subject.name, damage.__name__, measure.given(damaged, sound), is_sound=False)
+            yield measure.given(damaged, sound).example(subject, damage.__name__, FAILED)
 
 
-def quality_examples(training: TrainingRun) -> list[Example]:
+def quality_examples(pairs: Sequence[tuple[Subject, Measurer]], rounds: int) -> Iterator[Example]:
     """Every subject as scanned, which is a failure if it misses its labels; then rounds of altered sound ones."""
-    device = training.device
-    segmenter = Segmenter.from_weights(training.trained("segmenter"), device, fastest_precision(device))
-    measure = Measurer(training.locator(), segmenter, ShapeKit.from_weights(training.trained("shape")))
-    subjects, examples, sound = whole_subjects(training.stacks, [Label.LV]), [], []
-    for subject in tqdm(subjects, "as scanned", disable=not training.progress):
+    sound = []
+    for subject, measure in pairs:
         with suppress(VisitError):
-            result = measure.scan(subject.cine)
-            is_sound = mean_dice(result.found.masks, subject.masks) >= FAILURE_DICE
-            examples.append(Example(subject.name, UNALTERED, result.features, is_sound))
-            if is_sound:
-                sound.append((subject, result))
+            result, labels = measure.scan(subject.cine), Cutout.of(subject.cine).taken_from(subject.masks)
+            is_right = mean_dice(result.found.masks, labels) >= FAILURE_DICE
+            yield result.example(subject, UNALTERED, SOUND if is_right else FAILED)
+            if is_right and not result.doubts:
+                sound.append((subject, result, measure))
+                if (labels == Label.RV).any():
+                    # Such subjects tend to be the few patients among many, so they get twice the turns.
+                    sound.append(sound[-1])
+                    yield measure.given(labels, result).example(subject, "labels", SOUND)
 
-    # Subjects with all structures drawn tend to be the few patients among many, so they get twice the turns.
-    sound += [(subject, result) for subject, result in sound if (subject.masks == Label.RV).any()]
     order = np.random.default_rng(0).permutation(len(sound))
-    turns = list(islice(cycle(order), training.steps or ROUNDS))
-    for turn, index in enumerate(tqdm(turns, "altered", disable=not training.progress)):
-        subject, result = sound[index]
-        examples += altered_examples(subject, result, measure, turn)
-    return examples
+    for turn, index in zip(range(rounds), cycle(order), strict=False):
+        yield from altered_examples(*sound[index], turn)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohort.kernels.geometry.heart import Heart
+from cohort.kernels.quality.features import features_of
 from cohort.kernels.quality.field_of_view import parts_outside
 from cohort.kernels.quality.image_faults import dark_patches, spoilt_images, spoilt_stack
 from cohort.kernels.quality.inspection import Inspection
@@ -51,7 +52,7 @@ def assess(found: Segmentation, numbers: tuple[int, ...], judge: Judge, kit: Sha
     seen = Inspection.of(found, numbers)
     of_masks = implausibilities(found.heart, seen.view.numbers)
     try:
-        score = judge.score(seen.features(kit))
+        score = judge.score(features_of(seen, kit))
     except VisitError:  # The masks make no heart that could be fitted.
         score = 0.0
     if score < judge.threshold:

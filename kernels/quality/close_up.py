@@ -16,7 +16,7 @@ SIDE, PIXEL_MM = 40, 3.6
 GRAIN_SIDE_MM = 72.0
 VALVE_MARGIN_MM = 1.0
 LEAST_SHARE = 0.1  # Of the heart's widest section. A slice with less can't move an index.
-FULL_SHARE = 0.4  # A heart that ends on a section as wide as this may go on in the next slice.
+FULL_SHARE = 0.25  # A heart that ends on a section as wide as this may go on in the next slice.
 PLANE = (-2, -1)
 TINY = 1e-9
 

@@ -18,7 +18,9 @@ SOUND_GRAININESS = 0.45
 MOST_GRAIN_RATIO = 2.3
 LEAST_GRAIN_RATIO = 0.35
 FRAME_ALLOWANCE = 1.25  # Flow and contraction change the grain of a sound slice.
-LEAST_CONTRAST_RATIO, BLANK_CONTRAST_RATIO = 0.1, 0.001
+LEAST_CONTRAST_RATIO, BLANK_CONTRAST_RATIO = 0.33, 0.001  # Sound slices have 0.55 or more.
+PATCH_PIXELS, PATCH_STEP_PIXELS = 9, 2
+LEAST_PATCH_RATIO = 0.15
 BASAL_ALLOWANCE = 3.0
 LEAST_BLOOD_RATIO = 0.35
 DARKEST_SHARE = 0.15
@@ -70,6 +72,22 @@ def blood_ratio(view: CloseUp, likeness: Likeness, index: int) -> Array:
     return np.asarray(darkest * (1 if len(beside) == 2 else BASAL_ALLOWANCE))
 
 
+def patch_ratio(view: CloseUp) -> Array:
+    """(slice, frame) the brightness of the darkest patch of heart, over that of the darker slice beside it.
+
+    A patch is about 3 cm wide, so it always holds some blood or fat. The neighbours' masks count too, as a
+    network draws nothing where it sees nothing.
+    """
+    centres = np.arange(0, SIDE, PATCH_STEP_PIXELS)
+    summing = (np.abs(centres[:, None] - np.arange(SIDE)) <= PATCH_PIXELS // 2).astype(np.float32)
+    imaged_pixels = summing @ view.is_imaged @ summing.T
+    brightness = summing @ view.images @ summing.T / np.maximum(imaged_pixels, 1) + DARKNESS
+    ratios = brightness / view.beside(brightness).min(0)
+    has_heart = view.masks.any(1)[:, *np.ix_(centres, centres)]
+    has_heart = has_heart | view.beside(has_heart).any(0)
+    return np.asarray(np.where(has_heart[:, None], ratios, 1).min(PLANE))
+
+
 @dataclass(frozen=True)
 class ImageQuality:
     """(slice, frame) measures, each as a multiple of what the image should have."""
@@ -78,6 +96,7 @@ class ImageQuality:
     sharpness: Array
     contrast: Array
     blood: Array
+    darkest_patch: Array
 
     @classmethod
     def of(cls, view: CloseUp, likeness: Likeness) -> "ImageQuality":
@@ -85,7 +104,8 @@ class ImageQuality:
         # Near the apex contrast fades, and near the coil grain grows. Only noise raises both measures.
         noise = np.minimum(times_usual(view, grainy), times_usual(view, view.grain))
         blood = np.array([blood_ratio(view, likeness, index) for index in range(len(view.images))])
-        return cls(noise, times_least(view, grainy), times_least(view, view.contrast), blood)
+        sharpness, contrast = times_least(view, grainy), times_least(view, view.contrast)
+        return cls(noise, sharpness, contrast, blood, patch_ratio(view))
 
 
 def in_image(view: CloseUp, cause: str, index: int, frame: SupportsInt, fault: str) -> Finding:
@@ -112,9 +132,11 @@ def spoilt_images(view: CloseUp, quality: ImageQuality) -> Iterator[Finding]:
 
 def dark_patches(view: CloseUp, quality: ImageQuality) -> Iterator[Finding]:
     for index in view.judged:
-        blood = quality.blood[index]
+        blood, patch = quality.blood[index], quality.darkest_patch[index]
         if blood.min() < LEAST_BLOOD_RATIO:
             yield in_image(view, SIGNAL_LOST, index, blood.argmin(), "is dark where it should show blood")
+        elif patch.min() < LEAST_PATCH_RATIO:
+            yield in_image(view, SIGNAL_LOST, index, patch.argmin(), "is dark over a part of the heart")
 
 
 def shading(view: CloseUp) -> float:

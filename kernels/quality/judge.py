@@ -6,8 +6,8 @@ import numpy as np
 
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.quality.contour_features import Features
+from cohort.kernels.quality.features import CLOSE_CALLS
 from cohort.kernels.quality.forest import Forest
-from cohort.kernels.quality.inspection import CLOSE_CALLS
 
 FORMAT_1_CONTOUR_FEATURES = 77
 

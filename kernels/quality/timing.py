@@ -92,11 +92,13 @@ class Timing:
     """motion: (slice,) how much the images change through the beat, as a share of their contrast.
 
     steps: (slice, frame) how much they change to the next frame.
+    agreement: (slice - 1,) the correlation of each slice's changes with the next one's.
     beat: (frame,) as `beat_curve` gives it. lost_strokes: (slice,) as the function of that name gives them.
     """
 
     motion: Array
     steps: Array
+    agreement: Array
     beat: Array
     lost_strokes: Array
 
@@ -105,7 +107,8 @@ class Timing:
         changing = changes(view)
         steps = np.linalg.norm(np.roll(changing, -1, 1) - changing, axis=2)
         motion = np.sqrt(np.square(changing).mean((1, 2)))
-        return cls(motion, steps, beat_curve(changing[view.in_heart]), lost_strokes(view))
+        agreement = (changing[:-1] * changing[1:]).mean((1, 2)) / (motion[:-1] * motion[1:] + TINY)
+        return cls(motion, steps, agreement, beat_curve(changing[view.in_heart]), lost_strokes(view))
 
 
 def cine_faults(view: CloseUp, timing: Timing) -> Iterator[Finding]:

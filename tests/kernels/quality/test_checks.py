@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.quality.assess import image_findings
+from cohort.kernels.quality.features import image_features, stack_features, tissue_features
 from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.plausibility import implausibilities
 from cohort.kernels.segmentation.segment import Segmentation
@@ -126,7 +127,7 @@ def test_nothing_depends_on_the_first_frame_on_padding_or_on_the_scale(phantom):
     other = segmented(cine, changed(cine.pixels) / 800, changed(masks))
     assert faults(plain) == faults(other) == []
     before, after = (inspected(found) for found in (plain, other))
-    for features in (Inspection.image_features, Inspection.tissue_features, Inspection.stack_features):
+    for features in (image_features, tissue_features, stack_features):
         assert features(after) == pytest.approx(features(before), rel=0.02, abs=0.005)
 
 

@@ -4,6 +4,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.networks.weights import Weights, prefixed
+from cohort.kernels.quality.features import features_of
 from cohort.kernels.quality.forest import Forest
 from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.judge import Judge
@@ -39,7 +40,7 @@ def test_a_stored_forest_scores_as_scikit_learn_does():
 @pytest.fixture(scope="module")
 def features(models):
     found = Segmentation.of_masks(*Phantom.random(0).image(2), Orientation((), False))
-    return Inspection.of(found, tuple(range(len(found.masks)))).features(models.shape)
+    return features_of(Inspection.of(found, tuple(range(len(found.masks)))), models.shape)
 
 
 @pytest.mark.parametrize(("name", "place"), FORMAT_1_PLACES.items())
