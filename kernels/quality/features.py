@@ -49,7 +49,7 @@ def image_features(seen: Inspection) -> Features:
         "darkest_patch": quality.darkest_patch[images].min(),
         "shading": shading(view),
         "most_lost_stroke": seen.timing.lost_strokes.max(),
-        "least_agreement_in_motion": seen.timing.agreement[is_wide[:-1] | is_wide[1:]].min(),
+        "least_agreement_in_motion": seen.timing.agreement[is_wide[:-1] | is_wide[1:], 0].min(),
     }
 
 

@@ -12,10 +12,12 @@ OUT_OF_TIME, NOT_ONE_BEAT = "slice out of time", "not one heartbeat"
 
 LEAST_MOTION = 0.1  # Of the contrast. The weakest sound hearts have about 0.2.
 LEAST_MOTION_RATIO = 0.3
-LEAST_FRAMES_FOR_BEAT = 6
+LEAST_FRAMES_FOR_BEAT, LEAST_FRAMES_FOR_CURVE = 4, 6
 FULL, EMPTY = 0.7, 0.3  # Of the way from the beat's one extreme to the other.
 MOST_LEAP = 0.65  # A prospectively gated cine leaps over atrial filling, which is less.
 MOST_LEAP_RATIO = 2.0
+BREAK_RATIO = 1.4  # Of the next largest change in the images. A whole beat has about 1.05.
+MID_STROKE_SHARE = 0.8  # Of the steepest step.
 LEAST_FRAMES_FOR_CUTS = 12
 MOST_STEP_RATIO = 2.5
 
@@ -25,6 +27,7 @@ LEAST_CORRELATION = 0.8
 MOST_LOST_STROKE = 0.7  # Of an average slice's.
 MOST_LOST_EF_POINTS = 3.0
 BASAL_TRUST = 0.5  # In systole the first slice may show an atrium, which fills as the ventricles empty.
+CLEAR_AGREEMENT, MOST_AGREEMENT_LOST = 0.3, 0.4
 
 
 def changes(view: CloseUp) -> Array:
@@ -40,18 +43,45 @@ def beat_curve(changing: Array) -> Array:
     return np.asarray((curve - curve.min()) / (np.ptp(curve) + TINY))
 
 
-def beat_faults(curve: Array) -> Iterator[Finding]:
-    """One beat is a closed loop: it passes once from full to empty and back, without a leap."""
+def beat_faults(curve: Array, image_steps: Array) -> Iterator[Finding]:
+    """One beat is a closed loop: it passes once from full to empty and back, without a leap.
+
+    A prospectively gated cine does break off, but late in diastole, and it starts again slowly from the R wave.
+    image_steps: (frame,) how much the images change to the next frame.
+    """
     is_full = curve[(curve > FULL) | (curve < EMPTY)] > FULL
     beats = np.count_nonzero(is_full != np.roll(is_full, 1)) // 2
-    steps = np.abs(np.roll(curve, -1) - curve)
-    second, largest = np.sort(steps)[-2:]
-    if beats > 1:
+    if beats > 1 and len(curve) >= LEAST_FRAMES_FOR_CURVE:
         yield Finding(NOT_ONE_BEAT, f"the heart fills and empties {beats} times")
-    elif largest > MOST_LEAP and largest > MOST_LEAP_RATIO * second:
-        frame = int(steps.argmax())
-        message = f"from frame {frame} to frame {(frame + 1) % len(curve)}, a part of the beat is missing"
+        return
+
+    steps = np.abs(np.roll(curve, -1) - curve)
+    is_leap = steps.max() > MOST_LEAP and standing_out(steps) > MOST_LEAP_RATIO
+    is_break = standing_out(image_steps) > BREAK_RATIO
+    frame = int((steps if is_leap else image_steps).argmax())
+    following = (frame + 1) % len(curve)
+    if len(curve) < LEAST_FRAMES_FOR_CURVE:  # So few frames may leap in a whole beat too.
+        is_partial = is_leap and is_break
+    else:
+        starts_mid_stroke = steps[following] > MID_STROKE_SHARE * np.delete(steps, frame).max()
+        is_partial = is_leap or (is_break and starts_mid_stroke)
+    if is_partial:
+        message = f"from frame {frame} to frame {following}, a part of the beat is missing"
         yield Finding(NOT_ONE_BEAT, message, frame=frame)
+
+
+def standing_out(values: Array) -> float:
+    """The largest over the second largest."""
+    second, largest = np.sort(values)[-2:]
+    return float(largest / (second + TINY))
+
+
+def agreement_by_lag(changing: Array, motion: Array) -> Array:
+    """(slice - 1, lag) the correlation of each slice's changes with the next one's, that many frames later."""
+    frames = np.arange(changing.shape[1])
+    products = changing[:-1] @ changing[1:].swapaxes(1, 2) / changing.shape[2]
+    by_lag = products[:, frames, (frames[:, None] + frames) % len(frames)].mean(-1)
+    return np.asarray(by_lag / (motion[:-1] * motion[1:] + TINY)[:, None])
 
 
 def blood_curve(view: CloseUp, index: int) -> Array:
@@ -92,8 +122,7 @@ class Timing:
     """motion: (slice,) how much the images change through the beat, as a share of their contrast.
 
     steps: (slice, frame) how much they change to the next frame.
-    agreement: (slice - 1,) the correlation of each slice's changes with the next one's.
-    beat: (frame,) as `beat_curve` gives it. lost_strokes: (slice,) as the function of that name gives them.
+    agreement, beat, lost_strokes: as `agreement_by_lag`, `beat_curve` and `lost_strokes` give them.
     """
 
     motion: Array
@@ -107,7 +136,7 @@ class Timing:
         changing = changes(view)
         steps = np.linalg.norm(np.roll(changing, -1, 1) - changing, axis=2)
         motion = np.sqrt(np.square(changing).mean((1, 2)))
-        agreement = (changing[:-1] * changing[1:]).mean((1, 2)) / (motion[:-1] * motion[1:] + TINY)
+        agreement = agreement_by_lag(changing, motion)
         return cls(motion, steps, agreement, beat_curve(changing[view.in_heart]), lost_strokes(view))
 
 
@@ -115,7 +144,7 @@ def cine_faults(view: CloseUp, timing: Timing) -> Iterator[Finding]:
     if np.median(timing.motion[view.in_heart]) < LEAST_MOTION:
         yield Finding("no motion", "the heart looks the same in every frame")
     elif len(timing.beat) >= LEAST_FRAMES_FOR_BEAT:
-        yield from beat_faults(timing.beat)
+        yield from beat_faults(timing.beat, timing.steps[view.in_heart].sum(0))
 
 
 def slices_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
@@ -134,3 +163,12 @@ def slices_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
             frame = int(abruptness[index].argmax())
             message = f"slice {number} changes abruptly after frame {frame}"
             yield Finding(OUT_OF_TIME, message, slice=number, frame=frame)
+
+
+def base_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
+    """The valves pass through the first slice, so its blood tells little. Its walls still move with the next."""
+    first = slices_with_cavity(view)[0]
+    for by_lag in timing.agreement[first : first + 1]:
+        if by_lag.max() > CLEAR_AGREEMENT and by_lag.max() - by_lag[0] > MOST_AGREEMENT_LOST:
+            number = view.numbers[first]
+            yield Finding(OUT_OF_TIME, f"slice {number} doesn't move with the next", slice=number)
