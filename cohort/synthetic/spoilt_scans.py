@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cohort.kernels.values import Cine
-from cohort.synthetic.spoilers import images, places, timing
+from cohort.synthetic.spoilers import images, mishaps, places, timing
 from cohort.synthetic.spoilers.original import Original, Spoiler
 
 LEAST_FRAMES_OF_A_BEAT = 12
@@ -56,6 +56,18 @@ UNSEEN_SPOILERS: tuple[Spoiler, ...] = (
     timing.end_out_of_time,
     timing.rv_frozen,
     timing.no_motion,
+    mishaps.speckled_slice,
+    mishaps.noisy_end_slice,
+    mishaps.undersampled_slice,
+    mishaps.saturated_slice,
+    mishaps.band_in_slice,
+    mishaps.slice_turned,
+    mishaps.slice_over_its_neighbour,
+    mishaps.slice_moved,
+    mishaps.half_reversed,
+    mishaps.ungated_slice,
+    mishaps.two_slices_out_of_time,
+    mishaps.folded_over,
 )
 WHOLE_BEAT_SPOILERS: tuple[Spoiler, ...] = (
     timing.two_beats,

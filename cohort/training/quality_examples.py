@@ -1,12 +1,13 @@
 """Sound and failed segmentations for the quality model to learn from, made as the pipeline makes them."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 import numpy as np
+from scipy import ndimage
 
 from cohort.kernels.geometry.cutout import Cutout
 from cohort.kernels.geometry.heart import ENDS
@@ -24,8 +25,8 @@ from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.values import Array, Cine, Finding, Label, VisitError
 from cohort.synthetic.cuts import cut, kept_slices
 from cohort.synthetic.damage import FAILURE_DICE, TRAINING_DAMAGE, mean_dice
-from cohort.synthetic.rescans import rescans
-from cohort.synthetic.spoilers.original import Original
+from cohort.synthetic.rescans import breath_held, on_coarse_pixels, shaded, turned, with_noise
+from cohort.synthetic.spoilers.original import PLANE, Original
 from cohort.synthetic.spoilt_scans import TRAINING_SPOILERS, spoilt, wrongness
 from cohort.training.crossfit import Subject
 
@@ -33,6 +34,7 @@ UNALTERED = "as scanned"
 SPOILT_PER_ROUND = 3
 SOUND_VARIANTS = {"short stack": 0.25, "lost slice": 0.12, "every second slice": 0.08, "rescan": 0.55}
 LEAST_SLICES_TO_THIN = 9
+CHANCE_OF_CHANGE = 0.25
 SOUND, FAILED = 0.0, np.inf
 
 
@@ -96,9 +98,27 @@ def sound_variant(cine: Cine, masks: Array, rng: np.random.Generator) -> tuple[s
     elif kind != "rescan" and slices >= LEAST_SLICES_TO_THIN:
         lost = [rng.integers(2, slices - 2)] if kind == "lost slice" else range(rng.integers(2), slices, 2)
         return kind, Cutout.of(cine).without(tuple(map(int, lost))).cine()
-    alike = [rescan for rescan in rescans(cine, masks) if rescan.group == "like"]
-    chosen = alike[rng.integers(len(alike))]
-    return chosen.name, chosen.cine
+    return "rescan", random_rescan(cine, masks, rng)
+
+
+def random_rescan(cine: Cine, masks: Array, rng: np.random.Generator) -> Cine:
+    """As another scanner might show the heart: each of a few mild changes is made or not, by chance."""
+    pixels = cine.pixels.astype(np.float32).clip(0)
+    blood = float(np.median(pixels[masks == Label.LV]))
+    changes: list[Callable[[Cine], Array]] = [
+        lambda scan: blood * (scan.pixels / blood) ** rng.uniform(0.75, 1.3),
+        lambda scan: shaded(scan, masks, rng.choice([-1, 1]) * rng.uniform(110, 300)),
+        lambda scan: scan.pixels * rng.uniform(0.88, 1.12, (len(pixels), 1, 1, 1)),
+        lambda scan: breath_held(scan, rng),
+        lambda scan: with_noise(scan.pixels, rng.uniform(0.01, 0.06) * blood, rng),
+        lambda scan: ndimage.gaussian_filter(scan.pixels, rng.uniform(0.3, 0.7), axes=PLANE),
+        lambda scan: turned(scan.pixels),
+    ]
+    cine = replace(cine, pixels=pixels)
+    for change in changes:
+        if rng.random() < CHANCE_OF_CHANGE:
+            cine = replace(cine, pixels=change(cine).astype(np.float32))
+    return on_coarse_pixels(cine) if rng.random() < CHANCE_OF_CHANGE else cine
 
 
 def altered_examples(subject: Subject, sound: Measured, measure: Measurer, turn: int) -> Iterator[Example]:
