@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import cycle, islice
 
 import numpy as np
 import pandas as pd
@@ -13,17 +14,12 @@ from cohort.pipeline.models import Models
 from cohort.pipeline.steps import Steps
 from cohort.storage.inputs.labelled import Reference
 from cohort.synthetic.damage import FAILURE_DICE, UNSEEN_DAMAGE, mean_dice
-from cohort.synthetic.spoilt_scans import (
-    TRAINING_SPOILERS,
-    Original,
-    Spoiler,
-    spoilers_for,
-    spoilt,
-    wrongness,
-)
+from cohort.synthetic.spoilers.original import Original, Spoiler
+from cohort.synthetic.spoilt_scans import TRAINING_SPOILERS, UNSEEN_SPOILERS, spoilt, wrongness
 
 SOUND, TRAINED_ON, UNSEEN, MASKS = "sound", "spoilt", "spoilt, of kinds never trained on", "failed masks"
 ALL = "all"
+SPOILT_PER_SUBJECT = 10
 
 
 @dataclass(frozen=True)
@@ -59,15 +55,18 @@ def chance_for(subject: str, kind: str) -> np.random.Generator:
 
 
 def scan_outcomes(
-    subject: str, cine: Cine, models: Models, spoilers: Sequence[Spoiler] | None = None
+    subject: str, cine: Cine, models: Models, spoilers: Sequence[Spoiler], diagnosis: str | None = None
 ) -> Iterator[Outcome]:
-    """The scan as it is, then spoilt in each way; by default in all that suit it. The first is the reference."""
+    """The scan as it is, and then spoilt in each way. Its own indices are what the spoilt ones should have.
+
+    A scan that isn't `ok` as it is would be flagged however it was spoilt, so it is not spoilt.
+    """
     sound = analysed(cine, models)
-    yield outcome(subject, SOUND, "as scanned", sound, is_wrong=False)
-    if isinstance(sound, VisitError):
+    yield (as_scanned := outcome(subject, SOUND, diagnosis or "no diagnosis", sound, is_wrong=False))
+    if isinstance(sound, VisitError) or not as_scanned.is_ok:
         return
     assert sound.derived.masks is not None  # Only a visit without a stack has none.
-    for spoiler in spoilers_for(cine) if spoilers is None else spoilers:
+    for spoiler in spoilers:
         kind, group = spoiler.__name__, TRAINED_ON if spoiler in TRAINING_SPOILERS else UNSEEN
         original = Original(cine, sound.derived.masks, chance_for(subject, kind))
         result = analysed(spoilt(spoiler, original), models)
@@ -86,11 +85,11 @@ def mask_outcomes(reference: Reference, models: Models) -> Iterator[Outcome]:
 
 
 def summary(outcomes: Iterable[Outcome]) -> pd.DataFrame:
-    """A row for each kind, and one for all of each group."""
+    """A row for all of each group, and one for each kind in it. Sound scans are of the kind of their diagnosis."""
     cases = pd.DataFrame(map(asdict, outcomes))
     if cases.empty:
         return cases
-    cases = pd.concat([cases.assign(kind=ALL), cases[cases["group"] != SOUND]])
+    cases = pd.concat([cases.assign(kind=ALL), cases])
     shares = {
         "not_ok_pct": ~cases["is_ok"],
         "mended_pct": cases["is_mended"],
@@ -102,9 +101,16 @@ def summary(outcomes: Iterable[Outcome]) -> pd.DataFrame:
     return table
 
 
-def quality_table(references: Sequence[Reference], models: Models) -> pd.DataFrame:
-    outcomes: list[Outcome] = []
+def quality_outcomes(
+    references: Sequence[Reference], models: Models, spoilt_each: int = SPOILT_PER_SUBJECT
+) -> Iterator[Outcome]:
+    """The kinds of spoilt scan are dealt out to the subjects in turn, so that all are about equally common."""
+    kinds = cycle(TRAINING_SPOILERS + UNSEEN_SPOILERS)
     for reference in references:
-        outcomes += scan_outcomes(reference.subject, reference.cine, models)
-        outcomes += mask_outcomes(reference, models)
-    return summary(outcomes)
+        spoilers = list(islice(kinds, spoilt_each))
+        yield from scan_outcomes(reference.subject, reference.cine, models, spoilers, reference.diagnosis)
+        yield from mask_outcomes(reference, models)
+
+
+def quality_table(references: Sequence[Reference], models: Models) -> pd.DataFrame:
+    return summary(quality_outcomes(references, models))

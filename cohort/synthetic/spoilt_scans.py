@@ -10,7 +10,6 @@ from cohort.kernels.values import Cine
 from cohort.synthetic.spoilers import images, mishaps, places, timing
 from cohort.synthetic.spoilers.original import Original, Spoiler
 
-LEAST_FRAMES_OF_A_BEAT = 12
 # A result is wrong if it is further than this from the sound scan's.
 RIGHT_WITHIN_SHARE, RIGHT_WITHIN_EF_POINTS = 0.1, 5.0
 SIZES = ("lv_edv_ml", "lv_mass_g", "rv_edv_ml")
@@ -69,6 +68,7 @@ UNSEEN_SPOILERS: tuple[Spoiler, ...] = (
     mishaps.two_slices_out_of_time,
     mishaps.folded_over,
 )
+# These need a whole cine.
 WHOLE_BEAT_SPOILERS: tuple[Spoiler, ...] = (
     timing.two_beats,
     timing.more_than_a_beat,
@@ -76,11 +76,6 @@ WHOLE_BEAT_SPOILERS: tuple[Spoiler, ...] = (
     timing.later_part_of_a_beat,
     timing.frames_shuffled,
 )
-
-
-def spoilers_for(cine: Cine) -> tuple[Spoiler, ...]:
-    is_whole_beat = cine.pixels.shape[1] >= LEAST_FRAMES_OF_A_BEAT
-    return TRAINING_SPOILERS + UNSEEN_SPOILERS + (WHOLE_BEAT_SPOILERS if is_whole_beat else ())
 
 
 def spoilt(spoiler: Spoiler, original: Original) -> Cine:
