@@ -38,15 +38,15 @@ def features_of(seen: Inspection, kit: ShapeKit) -> Features:
 def image_features(seen: Inspection) -> Features:
     """Whole cines have more frames in which to be worst, so ED and ES stand for all."""
     view, quality = seen.view, seen.quality
-    images = np.ix_(view.judged, view.heart.phases)
+    images, in_heart = (np.ix_(slices, view.heart.phases) for slices in (view.judged, view.in_heart))
     is_wide = view.sections > WIDE_SECTION
     return {
         "usual_graininess": float(np.median(graininess(view)[images])),
         "most_noise": quality.noise[images].max(),
         "least_sharpness": quality.sharpness[images].min(),
-        "least_contrast": quality.contrast[images].min(),
+        "least_contrast": quality.contrast[in_heart].min(),
         "least_blood_brightness": quality.blood[images].min(),
-        "darkest_patch": quality.darkest_patch[images].min(),
+        "darkest_patch": quality.darkest_patch[in_heart].min(),
         "shading": shading(view),
         "most_lost_stroke": seen.timing.lost_strokes.max(),
         "least_agreement_in_motion": seen.timing.agreement[is_wide[:-1] | is_wide[1:], 0].min(),

@@ -88,6 +88,11 @@ def patch_ratio(view: CloseUp) -> Array:
     return np.asarray(np.where(has_heart[:, None], ratios, 1).min(PLANE))
 
 
+def surroundings(view: CloseUp) -> Array:
+    """(slice, frame) the summed brightness where no slice has a ventricle."""
+    return np.tensordot(view.images, ~view.masks.any((0, 1)), 2)
+
+
 @dataclass(frozen=True)
 class ImageQuality:
     """(slice, frame) measures, each as a multiple of what the image should have."""
@@ -105,7 +110,12 @@ class ImageQuality:
         noise = np.minimum(times_usual(view, grainy), times_usual(view, view.grain))
         blood = np.array([blood_ratio(view, likeness, index) for index in range(len(view.images))])
         sharpness, contrast = times_least(view, grainy), times_least(view, view.contrast)
-        return cls(noise, sharpness, contrast, blood, patch_ratio(view))
+        # Above the base there need be no blood, so only the tissue around the heart shows a loss of signal.
+        above_base, darkest_patch = slice(view.in_heart[0]), patch_ratio(view)
+        contrast[above_base] = np.maximum(contrast, times_least(view, surroundings(view)))[above_base]
+        # At the apex, lung lies where the slice before has heart.
+        darkest_patch[above_base] = darkest_patch[view.in_heart[-1] :] = 1
+        return cls(noise, sharpness, contrast, blood, darkest_patch)
 
 
 def in_image(view: CloseUp, cause: str, index: int, frame: SupportsInt, fault: str) -> Finding:

@@ -19,7 +19,7 @@ SHIFTS = np.arange(-round(MOST_SHIFT_MM / PIXEL_MM), round(MOST_SHIFT_MM / PIXEL
 
 # Limits on correlations between slices, which are about 0.6 for neighbours 10 mm apart.
 MOST_LIKENESS = 0.995
-LEAST_CHANGE_SHARE = 0.22  # Of the change from slice to slice nearby.
+LEAST_CHANGE_SHARE = 0.3  # Of the change from slice to slice nearby. Sound stacks have 0.4 or more.
 CHANCE_LIKENESS = 0.3  # Unrelated slices reach this, at their best shift.
 MOST_DETOUR = 0.06
 MOST_GAIN = 0.13
