@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 
 import numpy as np
 import pandas as pd
@@ -104,8 +104,8 @@ def summary(outcomes: Iterable[Outcome]) -> pd.DataFrame:
 def quality_outcomes(
     references: Sequence[Reference], models: Models, spoilt_each: int = SPOILT_PER_SUBJECT
 ) -> Iterator[Outcome]:
-    """The kinds of spoilt scan are dealt out to the subjects in turn, so that all are about equally common."""
-    kinds = cycle(TRAINING_SPOILERS + UNSEEN_SPOILERS)
+    """The kinds of spoilt scan are dealt out to the subjects in turn. Every second one was never trained on."""
+    kinds = chain.from_iterable(zip(cycle(TRAINING_SPOILERS), cycle(UNSEEN_SPOILERS)))
     for reference in references:
         spoilers = list(islice(kinds, spoilt_each))
         yield from scan_outcomes(reference.subject, reference.cine, models, spoilers, reference.diagnosis)

@@ -26,22 +26,18 @@ TRAINING_SPOILERS: tuple[Spoiler, ...] = (
     images.strong_shading,
     images.dark_band,
     images.equalised,
-    places.slice_of_another_level,
-    places.slice_twice,
-    places.slice_left_out,
-    places.slice_displaced,
-    places.lv_outside_image,
-    places.rv_outside_image,
-    timing.slice_out_of_time,
-)
-# The forest never learns from these.
-UNSEEN_SPOILERS: tuple[Spoiler, ...] = (
     images.striped_slice,
     images.two_noisy_slices,
     images.spoilt_image,
     images.blank_slice,
     images.half_slice_dark,
     images.folded_contrast,
+    places.slice_of_another_level,
+    places.slice_twice,
+    places.slice_left_out,
+    places.slice_displaced,
+    places.lv_outside_image,
+    places.rv_outside_image,
     places.slices_exchanged,
     places.neighbours_exchanged,
     places.slices_interleaved,
@@ -51,10 +47,14 @@ UNSEEN_SPOILERS: tuple[Spoiler, ...] = (
     places.slice_mirrored,
     places.any_side_outside_image,
     places.side_blanked,
+    timing.slice_out_of_time,
     timing.frozen_slice,
     timing.end_out_of_time,
     timing.rv_frozen,
     timing.no_motion,
+)
+# Only for measuring. Nothing may be fitted to these, or they would no longer show how new faults fare.
+UNSEEN_SPOILERS: tuple[Spoiler, ...] = (
     mishaps.speckled_slice,
     mishaps.noisy_end_slice,
     mishaps.undersampled_slice,

@@ -8,18 +8,16 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from tqdm import tqdm
 
-from cohort.kernels.networks.runtime import fastest_precision
 from cohort.kernels.networks.weights import Weights, prefixed
 from cohort.kernels.quality.forest import Forest
-from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.values import Label
 from cohort.storage.errors import UsageError
-from cohort.training.crossfit import cross_fitted, whole_subjects
+from cohort.training.crossfit import whole_subjects
 from cohort.training.quality_examples import SOUND, UNALTERED, Example, Measurer, quality_examples
 from cohort.training.training_run import TrainingRun
 
-ROUNDS = 2000
+ROUNDS = 400
 TREES, LEAST_EXAMPLES_IN_LEAF, FOLDS = 150, 3, 5
 NEARLY_WRONG = 0.7  # Of the error that makes a result wrong. A margin, so that the threshold has one too.
 FALSE_ALARMS = 0.015
@@ -27,20 +25,13 @@ MOST_THRESHOLD = 0.7
 
 
 def train_quality(training: TrainingRun) -> Weights:
-    """Each subject is segmented twice. The folder's segmenter is the one that the forest will judge, but it may
-    know the subject by heart. One that never saw the subject shows the faults that new patients get.
-    """
-    device, locator = training.device, training.locator()
-    own = Segmenter.from_weights(training.trained("segmenter"), device, fastest_precision(device))
-    kit = ShapeKit.from_weights(training.trained("shape"))
-    never_saw = {subject.name: segmenter for subject, segmenter in cross_fitted(training)}
-    any_half = next(iter(never_saw.values()))  # Neither half learns from partly labelled subjects.
-    pairs = [
-        (subject, Measurer(locator, segmenter, kit))
-        for subject in whole_subjects(training.stacks, [Label.LV])
-        for segmenter in (own, never_saw.get(subject.name, any_half))
-    ]
-    examples = quality_examples(pairs, training.steps or ROUNDS)
+    """It learns from the segmenter that it will judge: the folder's, or else the shipped one."""
+    measure = Measurer(
+        training.locator(), training.segmenter(), ShapeKit.from_weights(training.trained("shape"))
+    )
+    examples = quality_examples(
+        whole_subjects(training.stacks, [Label.LV]), measure, training.steps or ROUNDS
+    )
     return fitted_forest(tqdm(examples, "quality examples", disable=not training.progress))
 
 

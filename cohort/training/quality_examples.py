@@ -142,16 +142,16 @@ def altered_examples(subject: Subject, sound: Measured, measure: Measurer, turn:
             yield measure.given(damaged, sound).example(subject, damage.__name__, FAILED)
 
 
-def quality_examples(pairs: Sequence[tuple[Subject, Measurer]], rounds: int) -> Iterator[Example]:
+def quality_examples(subjects: Sequence[Subject], measure: Measurer, rounds: int) -> Iterator[Example]:
     """Every subject as scanned, which is a failure if it misses its labels; then rounds of altered sound ones."""
     sound = []
-    for subject, measure in pairs:
+    for subject in subjects:
         with suppress(VisitError):
             result, labels = measure.scan(subject.cine), Cutout.of(subject.cine).taken_from(subject.masks)
             is_right = mean_dice(result.found.masks, labels) >= FAILURE_DICE
             yield result.example(subject, UNALTERED, SOUND if is_right else FAILED)
             if is_right and not result.doubts:
-                sound.append((subject, result, measure))
+                sound.append((subject, result))
                 if (labels == Label.RV).any():
                     # Such subjects tend to be the few patients among many, so they get twice the turns.
                     sound.append(sound[-1])
@@ -159,4 +159,4 @@ def quality_examples(pairs: Sequence[tuple[Subject, Measurer]], rounds: int) -> 
 
     order = np.random.default_rng(0).permutation(len(sound))
     for turn, index in zip(range(rounds), cycle(order), strict=False):
-        yield from altered_examples(*sound[index], turn)
+        yield from altered_examples(*sound[index], measure, turn)
