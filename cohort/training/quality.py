@@ -20,6 +20,7 @@ from cohort.training.training_run import TrainingRun
 ROUNDS = 400
 TREES, LEAST_EXAMPLES_IN_LEAF, FOLDS = 150, 3, 5
 NEARLY_WRONG = 0.7  # Of the error that makes a result wrong. A margin, so that the threshold has one too.
+CAUGHT_BY_RULES_WEIGHT = 0.1  # The forest is needed most for the failures that the rules let through.
 FALSE_ALARMS = 0.015
 MOST_THRESHOLD = 0.7
 
@@ -51,11 +52,13 @@ def fitted_forest(all_examples: Iterable[Example]) -> Weights:
 
     features = np.nan_to_num(table.to_numpy())
     classifier = RandomForestClassifier(TREES, min_samples_leaf=LEAST_EXAMPLES_IN_LEAF, random_state=0)
+    is_ruled_out = np.array([bool(example.doubts) for example in examples])
+    weighting = {"sample_weight": np.where(is_ruled_out, CAUGHT_BY_RULES_WEIGHT, 1)}
     scores = cross_val_predict(
-        classifier, features, is_sound, groups=subjects, cv=GroupKFold(FOLDS), method="predict_proba"
+        classifier, features, is_sound, groups=subjects, cv=GroupKFold(FOLDS), method="predict_proba", params=weighting
     )[:, 1]
     threshold = min(MOST_THRESHOLD, float(np.quantile(scores[is_sound], FALSE_ALARMS)))
-    is_flagged = scores < threshold
+    is_flagged = is_ruled_out | (scores < threshold)
     figures = {
         "examples": len(examples),
         "failures": int((~is_sound).sum()),
@@ -64,7 +67,7 @@ def fitted_forest(all_examples: Iterable[Example]) -> Weights:
         "sound_flagged_pct": round(100 * float(is_flagged[is_sound].mean()), 1),
     }
     return Weights(
-        prefixed("forest", vars(Forest.of(classifier.fit(features, is_sound)))),
+        prefixed("forest", vars(Forest.of(classifier.fit(features, is_sound, **weighting)))),
         tuple(sorted(set(subjects.tolist()))),
         {"threshold": threshold, "features": table[is_sound].median().to_dict(), "figures": figures},
     )

@@ -27,10 +27,13 @@ from cohort.synthetic.cuts import cut, kept_slices
 from cohort.synthetic.damage import FAILURE_DICE, TRAINING_DAMAGE, mean_dice
 from cohort.synthetic.rescans import breath_held, on_coarse_pixels, shaded, turned, with_noise
 from cohort.synthetic.spoilers.original import PLANE, Original
+from cohort.synthetic.spoilers.places import slice_left_out
 from cohort.synthetic.spoilt_scans import TRAINING_SPOILERS, spoilt, wrongness
 from cohort.training.crossfit import Subject
 
 UNALTERED = "as scanned"
+# A stack that closed up over a lost slice looks like a shorter heart, so it would only teach false alarms.
+SPOILERS = [spoiler for spoiler in TRAINING_SPOILERS if spoiler is not slice_left_out]
 SPOILT_PER_ROUND = 3
 SOUND_VARIANTS = {"short stack": 0.25, "lost slice": 0.12, "every second slice": 0.08, "rescan": 0.55}
 LEAST_SLICES_TO_THIN = 9
@@ -130,7 +133,7 @@ def altered_examples(subject: Subject, sound: Measured, measure: Measurer, turn:
         yield measure.scan(variant).example(subject, kind, SOUND)
 
     for place in range(SPOILT_PER_ROUND * turn, SPOILT_PER_ROUND * (turn + 1)):
-        spoiler = TRAINING_SPOILERS[place % len(TRAINING_SPOILERS)]
+        spoiler = SPOILERS[place % len(SPOILERS)]
         with suppress(VisitError):
             result = measure.scan(spoilt(spoiler, Original(cine, masks, rng)))
             yield result.example(subject, spoiler.__name__, wrongness(result.indices, sound.indices))
