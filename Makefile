@@ -23,6 +23,7 @@ types-%:
 benchmark: .venv/installed
 	$(BIN)/python -m tests.benchmarks.accuracy
 	$(BIN)/python -m tests.benchmarks.completion
+	$(BIN)/python -m tests.benchmarks.quality
 	$(BIN)/python -m tests.benchmarks.throughput
 	$(BIN)/python -m tests.benchmarks.long_axis
 	$(BIN)/python -m tests.benchmarks.reports

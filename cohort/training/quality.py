@@ -55,7 +55,13 @@ def fitted_forest(all_examples: Iterable[Example]) -> Weights:
     is_ruled_out = np.array([bool(example.doubts) for example in examples])
     weighting = {"sample_weight": np.where(is_ruled_out, CAUGHT_BY_RULES_WEIGHT, 1)}
     scores = cross_val_predict(
-        classifier, features, is_sound, groups=subjects, cv=GroupKFold(FOLDS), method="predict_proba", params=weighting
+        classifier,
+        features,
+        is_sound,
+        groups=subjects,
+        cv=GroupKFold(FOLDS),
+        method="predict_proba",
+        params=weighting,
     )[:, 1]
     threshold = min(MOST_THRESHOLD, float(np.quantile(scores[is_sound], FALSE_ALARMS)))
     is_flagged = is_ruled_out | (scores < threshold)

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.geometry.window import Window, interpolation_matrix
-from cohort.kernels.segmentation.outputs import MITRAL
+from cohort.kernels.segmentation.outputs import MITRAL, TRICUSPID
 from cohort.kernels.values import Array, Label
 
 SIDE, PIXEL_MM = 40, 3.6
@@ -99,6 +99,13 @@ class CloseUp:
     def is_blood(self) -> Array:
         """(slice, ED and ES, row, column) in either ventricle's cavity."""
         return np.asarray((self.masks == Label.LV.value) | (self.masks == Label.RV.value))
+
+    @cached_property
+    def is_below_tricuspid(self) -> Array:
+        """(slice, frame). Above that valve, a slice need not show blood where the next one has the RV."""
+        if self.heart.valve_depths_mm is None:
+            return np.ones(self.images.shape[:2], bool)
+        return np.asarray(self.heart.depth_mm[:, None] > self.heart.valve_depths_mm[:, TRICUSPID])
 
     @cached_property
     def contrast(self) -> Array:

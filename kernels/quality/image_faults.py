@@ -55,9 +55,10 @@ def times_least(view: CloseUp, values: Array) -> Array:
 def blood_ratio(view: CloseUp, likeness: Likeness, index: int) -> Array:
     """(frame,) how bright a slice's darkest part is, of those where its neighbours always show blood."""
     shifts, pools = {}, []
+    is_blood = view.is_blood if view.is_below_tricuspid[index].all() else view.masks == Label.LV.value
     for other in (index - 1, index + 1):
         if other in view.in_heart:
-            pool = np.roll(view.is_blood[other].all(0), likeness.shifts[index, other], PLANE)
+            pool = np.roll(is_blood[other].all(0), likeness.shifts[index, other], PLANE)
             # Above the base there may be no ventricle to compare with. Below, there must be.
             if pool.any() or other > index:
                 shifts[other] = likeness.shifts[index, other]
@@ -83,9 +84,13 @@ def patch_ratio(view: CloseUp) -> Array:
     imaged_pixels = summing @ view.is_imaged @ summing.T
     brightness = summing @ view.images @ summing.T / np.maximum(imaged_pixels, 1) + DARKNESS
     ratios = brightness / view.beside(brightness).min(0)
-    has_heart = view.masks.any(1)[:, *np.ix_(centres, centres)]
-    has_heart = has_heart | view.beside(has_heart).any(0)
-    return np.asarray(np.where(has_heart[:, None], ratios, 1).min(PLANE))
+
+    def near(labels: list[Label]) -> Array:
+        drawn = np.isin(view.masks[:, :, *np.ix_(centres, centres)], labels).any(1, keepdims=True)
+        return np.asarray(drawn | view.beside(drawn).any(0))
+
+    has_rv = near([Label.RV]) & view.is_below_tricuspid[:, :, None, None]
+    return np.asarray(np.where(near([Label.LV, Label.MYOCARDIUM]) | has_rv, ratios, 1).min(PLANE))
 
 
 def surroundings(view: CloseUp) -> Array:

@@ -98,6 +98,14 @@ def test_faults_of_the_whole_scan(phantom, taken, cause):
     assert {fault[0] for fault in faults(segmented(cine, cine.pixels[taken], masks[taken]))} == {cause}
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_slice_may_be_dark_above_the_rv(seed):
+    """Here the LV is drawn on one slice more than the RV, over which the phantom has next to no signal."""
+    cine, masks = Phantom.whole(seed).image(2)
+    masks[0, 0] = masks[1, 0] * (masks[1, 0] != Label.RV)
+    assert not faults(segmented(cine, cine.pixels, masks))
+
+
 def test_padding_does_not_hide_a_cut(phantom):
     cine, masks = phantom
     rows, columns = np.indices(masks.shape[2:])
