@@ -12,7 +12,7 @@ from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.judge import Judge
 from cohort.kernels.quality.plausibility import implausibilities
 from cohort.kernels.quality.slice_order import misplaced_slices
-from cohort.kernels.quality.timing import base_out_of_time, cine_faults, slices_out_of_time
+from cohort.kernels.quality.timing import base_out_of_time, cine_faults, have_company, slices_out_of_time
 from cohort.kernels.segmentation.segment import Segmentation
 from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.values import Finding, Label, VisitError
@@ -68,11 +68,10 @@ def image_findings(seen: Inspection) -> tuple[list[Finding], list[Finding]]:
         return of_scan, spoilt
     if disorder := [*misplaced_slices(view, seen.likeness), *cine_faults(view, seen.timing)]:
         return of_scan + disorder, []
-    return of_scan, (
-        list(dark_patches(view, seen.quality))
-        or list(slices_out_of_time(view, seen.timing))
-        or list(base_out_of_time(view, seen.timing))
-    )
+    if dark := list(dark_patches(view, seen.quality)):
+        return of_scan, dark
+    late = list(slices_out_of_time(view, seen.timing)) or list(base_out_of_time(view, seen.timing))
+    return (of_scan + late, []) if have_company(view, seen.timing, late) else (of_scan, late)
 
 
 def doubtful_segmentation(seen: Inspection, score: float, threshold: float) -> Finding:

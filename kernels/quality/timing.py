@@ -28,6 +28,7 @@ MOST_LOST_STROKE = 0.7  # Of an average slice's.
 MOST_LOST_EF_POINTS = 3.0
 BASAL_TRUST = 0.5  # In systole the first slice may show an atrium, which fills as the ventricles empty.
 CLEAR_AGREEMENT, MOST_AGREEMENT_LOST = 0.3, 0.4
+CHANCE_AGREEMENT = 0.1
 
 
 def changes(view: CloseUp) -> Array:
@@ -172,3 +173,11 @@ def base_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
         if by_lag.max() > CLEAR_AGREEMENT and by_lag.max() - by_lag[0] > MOST_AGREEMENT_LOST:
             number = view.numbers[first]
             yield Finding(OUT_OF_TIME, f"slice {number} doesn't move with the next", slice=number)
+
+
+def have_company(view: CloseUp, timing: Timing, late: list[Finding]) -> bool:
+    """Whether one of those slices moves with a neighbour, which is then out of time too, however little it shows."""
+    is_late = np.isin(view.numbers, [each.slice for each in late])
+    at_present, at_best = timing.agreement[:, 0], timing.agreement.max(1)
+    in_step = at_present > np.maximum(CHANCE_AGREEMENT, at_best - CHANCE_AGREEMENT)
+    return bool((in_step & (is_late[:-1] != is_late[1:])).any())

@@ -11,8 +11,9 @@ from cohort.kernels.quality.assess import image_findings
 from cohort.kernels.quality.features import image_features, stack_features, tissue_features
 from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.plausibility import implausibilities
+from cohort.kernels.quality.timing import have_company
 from cohort.kernels.segmentation.segment import Segmentation
-from cohort.kernels.values import Label
+from cohort.kernels.values import Finding, Label
 from cohort.synthetic.phantom import Phantom
 from cohort.synthetic.rescans import with_noise
 
@@ -79,6 +80,15 @@ def test_a_slice_out_of_time(phantom, frames):
     pixels = cine.pixels.copy()
     pixels[3] = pixels[3, frames]
     assert faults(segmented(cine, pixels, masks)) == [("slice out of time", 3, None)]
+
+
+@pytest.mark.parametrize(("late", "is_alone"), [(np.s_[3:4], True), (np.s_[3:], False)])
+def test_a_late_slice_that_moves_with_the_next_is_not_alone(phantom, late, is_alone):
+    cine, masks = phantom
+    pixels = cine.pixels.copy()
+    pixels[late] = np.roll(pixels[late], FRAMES // 2, 1)
+    seen = inspected(segmented(cine, pixels, masks))
+    assert have_company(seen.view, seen.timing, [Finding("slice out of time", slice=3)]) != is_alone
 
 
 @pytest.mark.parametrize(
