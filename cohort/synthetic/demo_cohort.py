@@ -11,7 +11,9 @@ from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets
 from cohort.storage.tables.columns import SYNTHETIC_SCANNER
 from cohort.synthetic.cuts import cut, kept_slices
 from cohort.synthetic.phantom import Phantom
-from cohort.synthetic.spoilt_scans import Original, spoilt, two_beats
+from cohort.synthetic.spoilers.original import Original
+from cohort.synthetic.spoilers.timing import two_beats
+from cohort.synthetic.spoilt_scans import spoilt
 
 # Seven of each sex besides the spoilt one: a cell of the ranges needs five.
 PHANTOMS = {str(FIRST_ID + seed): Phantom.random(seed) for seed in range(15)}

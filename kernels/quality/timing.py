@@ -177,7 +177,7 @@ def base_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
 
 def have_company(view: CloseUp, timing: Timing, late: list[Finding]) -> bool:
     """Whether one of those slices moves with a neighbour, which is then out of time too, however little it shows."""
-    is_late = np.isin(view.numbers, [each.slice for each in late])
+    is_late = np.array([any(each.slice == number for each in late) for number in view.numbers])
     at_present, at_best = timing.agreement[:, 0], timing.agreement.max(1)
     in_step = at_present > np.maximum(CHANCE_AGREEMENT, at_best - CHANCE_AGREEMENT)
     return bool((in_step & (is_late[:-1] != is_late[1:])).any())
