@@ -48,8 +48,8 @@ def boundary_profiles(heart: Heart, contours: Contours) -> Tensor:
     tangents = points.roll(-1, -1) - points.roll(1, -1)
     normals = (-1j * tangents).sgn()
     normals[:, RV] *= -1
-    across_mm = contours.axes.to_fit((points[..., None] + normals[..., None] * OFFSETS_MM).numpy())
-    across_mm = torch.from_numpy(across_mm + contours.axes.shifts_mm[:, None, None]).transpose(1, 2)
+    aligned_mm = contours.axes.to_fit((points[..., None] + normals[..., None] * OFFSETS_MM).numpy())
+    across_mm = torch.from_numpy(aligned_mm + contours.axes.shifts_mm[:, None, None]).transpose(1, 2)
 
     images = torch.from_numpy(heart.pixels[:, heart.phases].astype(np.float32, order="C"))
     images = images.sub_(images.amin(WITHIN_SLICE, keepdim=True)).sqrt_()
