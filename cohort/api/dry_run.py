@@ -75,13 +75,13 @@ def dry_run(
     else:
         check_unused(root)
         store = Store(root)
-    check_list(store, excluded := excluded_ids(exclude), (source.name for source in found.sources))
+    check_list(store, excluded := excluded_ids(exclude), (source.identity for source in found.sources))
     gone, matched = with_usual_names(store.withdrawn().union(excluded)), None
-    sources = [source for source in found.sources if not is_withdrawn(source.subject_id, source.visit, gone)]
+    sources = [source for source in found.sources if not is_withdrawn(*source.identity, gone)]
     if covariates:
         from cohort.storage.covariates.people import count_matches, read_covariates
 
-        matched = count_matches(read_covariates(Path(covariates)), [(s.subject_id, s.visit) for s in sources])
+        matched = count_matches(read_covariates(Path(covariates)), [source.identity for source in sources])
     jobs = [
         job
         for job in plan_jobs(sources, store, chosen.provenance()["method"], chosen.masks)

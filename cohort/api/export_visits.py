@@ -15,13 +15,12 @@ from cohort.storage.export.nifti_files import Files, image_files, label_files, m
 from cohort.storage.export.visit_folders import Kind, VisitFolder
 from cohort.storage.export.vtk import series_files
 from cohort.storage.files import names_in
-from cohort.storage.identity import identity_of
 from cohort.storage.own_files import MOST_NAMED, NotOursError, OwnFiles
 from cohort.storage.store.corrections import Amendments, read_history, read_mask
 from cohort.storage.store.folder import Store
+from cohort.storage.store.lookup import possible_ids
 from cohort.storage.store.records import Record
 from cohort.storage.store.visit_zarr import StoredVisit
-from cohort.storage.store.withdrawals import is_withdrawn
 
 MOST_THREADS = 8
 
@@ -187,16 +186,20 @@ class VisitExport:
     def remove_withdrawn(self) -> None:
         """Delete what earlier exports wrote here of people who have since withdrawn."""
         withdrawn = self.store.withdrawn()
+
+        def is_gone(name: str) -> bool:
+            """`P7_2` may be another person than P7, and then still has a record."""
+            return not withdrawn.isdisjoint(possible_ids(name)) and self.store.read_record(name) is None
+
         for folder in set(self.folders.values()) if withdrawn else ():
-            for name in names_in(folder, ""):
-                if is_withdrawn(*identity_of(name), withdrawn):
-                    own = OwnFiles(folder / name)
-                    own.write({}, stale=filter(own.is_ours, own.listed()))
+            for name in filter(is_gone, names_in(folder, "")):
+                own = OwnFiles(folder / name)
+                own.write({}, stale=filter(own.is_ours, own.listed()))
         if sheets := self.pictures:
             gone = [
                 name
                 for name in sheets.listed()
-                if name.endswith(".png") and is_withdrawn(*identity_of(name.removesuffix(".png")), withdrawn)
+                if name.endswith(".png") and is_gone(name.removesuffix(".png"))
             ]
             sheets.write({}, stale=filter(sheets.is_ours, gone))
 

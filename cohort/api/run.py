@@ -118,7 +118,7 @@ def run(
     )
     store = Store.create(out) if inputs else Store.open(out)
     with store.locked():
-        removal = remove_participants(store, excluded, (source.name for source in found.sources))
+        removal = remove_participants(store, excluded, (source.identity for source in found.sources))
         forget_outdated_failures(found, store)
         jobs = plan_jobs(found.sources, store, provenance["method"], settings.masks)
         if jobs and compute.is_local:
@@ -176,7 +176,7 @@ def ingest(
     compute = Compute(workers, scheduler, slurm_jobs, visit_timeout_s, worker_wait_s)
     excluded, found, store = excluded_ids(exclude), discover(inputs, location(out)), Store.create(out)
     with store.locked():
-        removal = remove_participants(store, excluded, (source.name for source in found.sources))
+        removal = remove_participants(store, excluded, (source.identity for source in found.sources))
         if jobs := plan_ingest(found.sources, store):
             if compute.is_local:
                 start_fork_server(FOR_INGEST)

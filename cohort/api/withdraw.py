@@ -8,10 +8,10 @@ from pathlib import Path
 from cohort.storage.covariates.id_lists import read_ids, some
 from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike
-from cohort.storage.identity import identity_of
+from cohort.storage.identity import Identity, identity_of
 from cohort.storage.store.folder import Store
-from cohort.storage.store.lookup import possible_ids
-from cohort.storage.store.withdrawals import Matching, held_names, remove_visits, with_usual_names
+from cohort.storage.store.lookup import ids_of
+from cohort.storage.store.withdrawals import Matching, held_ids, remove_visits, with_usual_names
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,14 @@ class Removal:
     range_messages: list[str] = field(default_factory=list)
 
 
-def check_list(store: Store, subject_ids: Sequence[str], arriving: Iterable[str] = ()) -> list[str]:
-    """What the user must know of a list of withdrawals. `arriving` are the IDs of visits not stored yet.
+def check_list(store: Store, subject_ids: Sequence[str], arriving: Iterable[Identity] = ()) -> list[str]:
+    """What the user must know of a list of withdrawals. `arriving` are the visits not stored yet.
 
     A misspelt ID would leave someone in who asked to go, so a list that seems to have one is refused.
     """
     if not subject_ids:
         return []
-    known = {each for name in (*held_names(store), *arriving) for each in possible_ids(name)}
+    known = held_ids(store, subject_ids).union(*(ids_of(*identity) for identity in arriving))
     matching, messages = Matching.of(subject_ids, known, store.withdrawn()), []
     pairs = {given: f"{given} (not {held})" for given, held in matching.lookalikes.items()}
     if misspelt := [pairs[given] for given in matching.unmatched if given in pairs]:
@@ -50,7 +50,9 @@ def check_list(store: Store, subject_ids: Sequence[str], arriving: Iterable[str]
     return messages
 
 
-def remove_participants(store: Store, subject_ids: Sequence[str], arriving: Iterable[str] = ()) -> Removal:
+def remove_participants(
+    store: Store, subject_ids: Sequence[str], arriving: Iterable[Identity] = ()
+) -> Removal:
     """Delete all that the locked store holds of everyone withdrawn so far."""
     messages = check_list(store, subject_ids, arriving)
     if not (subject_ids or store.withdrawn()):

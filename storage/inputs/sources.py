@@ -9,7 +9,7 @@ from typing import Literal
 
 from cohort.kernels.values import Scan, VisitError
 from cohort.storage.files import is_remote
-from cohort.storage.identity import as_text, visit_name
+from cohort.storage.identity import Identity, as_text, visit_name
 from cohort.storage.inputs import size_limits
 from cohort.storage.inputs.members import files_at, members_of
 from cohort.storage.inputs.sidecars import sidecar_path
@@ -43,6 +43,10 @@ class Source:
     @property
     def name(self) -> str:
         return visit_name(self.subject_id, self.visit)
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.subject_id, self.visit)
 
     @property
     def first_path(self) -> Path:

@@ -18,9 +18,14 @@ def composed(text: str) -> str:
 def possible_ids(name: str) -> set[str]:
     """What a visit with these files may be asked for by. Only its record tells whether `a_2` is a visit of `a`."""
     stem, _, number = name.rpartition("_")
-    identity = identity_of(name)
-    ids = {name, identity.subject_id, visit_name(*identity), stem if number.isdigit() else name}
-    return set(map(composed, ids))
+    return ids_of(name, None) | ({composed(stem)} if number.isdigit() else set())
+
+
+def ids_of(subject_id: str, visit: int | None) -> set[str]:
+    """What this visit may be asked for by."""
+    name = visit_name(subject_id, visit)
+    identity = identity_of(name)  # A folder of format 1 may not be upgraded yet.
+    return set(map(composed, (subject_id, name, identity.subject_id, visit_name(*identity))))
 
 
 class Lookup:
@@ -34,13 +39,8 @@ class Lookup:
     def visits_of(self, given: str) -> list[Record]:
         """All visits of a participant, or the one that a name such as `9000001_2` stands for."""
         wanted = composed(given if composed(given) in self.names else visit_name(*identity_of(given)))
-        found = []
-        for record in filter(None, map(self.store.read_record, self.names.get(wanted, ()))):
-            identity = identity_of(record.name)  # A folder of format 1 may not be upgraded yet.
-            if wanted in map(
-                composed, (record.subject_id, record.name, identity.subject_id, visit_name(*identity))
-            ):
-                found.append(record)
+        records = filter(None, map(self.store.read_record, self.names.get(wanted, ())))
+        found = [record for record in records if wanted in ids_of(*record.identity)]
         if not found:
             raise UsageError(f"{self.store.root} holds no visit of {given}")
         return found

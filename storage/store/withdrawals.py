@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cohort.storage.files import names_in, remove_file, remove_tree
 from cohort.storage.identity import identity_of, unmistakable_name, visit_name, without_copy_mark
 from cohort.storage.store.contents import Contents
-from cohort.storage.store.lookup import composed, possible_ids
+from cohort.storage.store.lookup import composed, ids_of, possible_ids
 
 
 def with_usual_names(given: Iterable[str]) -> set[str]:
@@ -22,23 +22,30 @@ def is_withdrawn(subject_id: str, visit: int | None, withdrawn: set[str]) -> boo
     """A participant's ID covers all their visits. A name such as `9000001_2` covers that visit alone."""
     if not withdrawn:
         return False
-    if subject_id in withdrawn or composed(subject_id) in withdrawn:
-        return True
-    named = identity_of(composed(unmistakable_name(subject_id, visit)))
-    return named.visit is not None and (
-        named.subject_id in withdrawn or unmistakable_name(*named) in withdrawn
-    )
+    return subject_id in withdrawn or not withdrawn.isdisjoint(ids_of(subject_id, visit))
 
 
 def held_names(store: Contents) -> set[str]:
     """Every name with a file in the store: a run may have been killed between a visit's Zarr and its record."""
-    places = {store.root / "records": ".json", store.root / "visits": ".zarr"}
-    places |= {store.corrections: "", store.superseded: ""}
+    places = {store.root / "records": ".json", store.root / "visits": ".zarr", store.corrections: ""}
     return {name for folder, ending in places.items() for name in names_in(folder, ending)}
+
+
+def held_ids(store: Contents, listed: Iterable[str]) -> set[str]:
+    """What the stored visits go by. Where a listed ID depends on it, the record tells if `P7_2` is P7's."""
+    wanted, held = with_usual_names(listed), set[str]()
+    for name in held_names(store):
+        possible = possible_ids(name)
+        record = None if wanted.isdisjoint(possible) else store.read_record(name)
+        held |= ids_of(*record.identity) if record else possible
+    return held
 
 
 def remove_visits(store: Contents, withdrawn: set[str]) -> int:
     """Returns how many went. A record goes last, so that an interrupted removal is found again."""
+    for name in names_in(store.superseded, ""):
+        if any(is_withdrawn(each, None, withdrawn) for each in (name, without_copy_mark(name))):
+            remove_tree(store.superseded / name)
     removed = 0
     for name in held_names(store):
         if withdrawn.isdisjoint(possible_ids(name)):
@@ -48,7 +55,7 @@ def remove_visits(store: Contents, withdrawn: set[str]) -> int:
         if record and not is_withdrawn(*record.identity, withdrawn):
             continue
         removed += bool(record) or store.zarr_path(name).exists()
-        for folder in (store.zarr_path(name), store.corrections / name, store.superseded / name):
+        for folder in (store.zarr_path(name), store.corrections / name):
             remove_tree(folder)
         remove_file(store.root / "reviews" / f"{name}.json")
         remove_file(store.record_path(name))

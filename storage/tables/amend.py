@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cohort.storage.files import names_in
-from cohort.storage.identity import identity_of, visit_name
 from cohort.storage.own_files import NotOursError
 from cohort.storage.store.contents import Contents
 from cohort.storage.store.records import Record
@@ -52,14 +51,13 @@ def replace_rows(store: Contents, record: Record) -> None:
 
 def drop_withdrawn(store: Contents) -> None:
     """Filter the tables as they stand: after an interrupted run, the records may be of two methods."""
-    withdrawn = store.withdrawn()
-    single_visits = [visit_name(*each) for each in map(identity_of, withdrawn) if each.visit is not None]
+    withdrawn = pa.array(store.withdrawn(), pa.string())
     for path in our_tables(store):
         table = read_arrow(path)
         if "subject_id" not in table.schema.names:
             continue
-        is_gone = pc.is_in(table["subject_id"].cast(pa.string()), pa.array(withdrawn, pa.string()))
-        if single_visits and "visit" in table.schema.names:
-            is_gone = pc.or_(is_gone, pc.is_in(visit_names(table), pa.array(single_visits, pa.string())))
+        is_gone = pc.is_in(table["subject_id"].cast(pa.string()), withdrawn)
+        if "visit" in table.schema.names:
+            is_gone = pc.or_(is_gone, pc.is_in(visit_names(table), withdrawn))
         if pc.any(is_gone).as_py():
             write_arrow(table.filter(pc.invert(is_gone)), path)

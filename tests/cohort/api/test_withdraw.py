@@ -5,6 +5,7 @@ import pytest
 
 import cohort
 from cohort.cli.main import main
+from cohort.storage.own_files import write_own
 from cohort.storage.store.folder import Store
 from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
@@ -60,6 +61,7 @@ def test_a_list_with_a_misspelt_id_is_refused(held, listed, tmp_path, capsys):
         ("9000001_20209_3_0 (1).zip", ["9000001_3"]),
         ("9", ["9_1"]),
         ("9_2", ["9_2"]),
+        ("9_1", ["9_1"]),
         ("9_ses-01", ["9_1"]),
         ("case[1]", ["case[1]"]),
         ("Zoë", ["Zoe\u0308"]),
@@ -79,6 +81,29 @@ def test_python_warns_of_an_id_that_matches_nobody(tmp_path):
     (tmp_path / "gone.txt").write_text("9000007\n")
     with pytest.warns(UserWarning, match="9000007"):
         assert cohort.withdraw(store.root, tmp_path / "gone.txt") == 0
+
+
+def test_the_start_of_other_peoples_ids_matches_nobody(tmp_path, capsys):
+    store = store_of(tmp_path, ("P7_2", None), ("P7_3", None))
+    assert withdraw(store, "P7") == 0
+    assert "match no visit" in capsys.readouterr().err and len(store.names()) == 2
+
+
+def test_second_copies_that_an_upgrade_set_aside_go_too(tmp_path):
+    store = store_of(tmp_path, ("scan", None), ("9000001", 2), ("other", None))
+    for name in ("scan (1)", "9000001_20209_2_0 (1)", "other (1)"):
+        (store.superseded / name / "visit.zarr").mkdir(parents=True)
+    assert withdraw(store, "scan", "9000001") == 0
+    assert [path.name for path in store.superseded.iterdir()] == ["other (1)"]
+
+
+def test_the_next_export_removes_the_files_of_each_of_their_visits(tmp_path):
+    store = store_of(tmp_path, ("P7", 2), ("P7_3", None))
+    for name in store.names():
+        write_own(tmp_path / "masks" / name / "heart.pvd", b"exported earlier")
+    withdraw(store, "P7")
+    cohort.export(store.root, masks=tmp_path / "masks")
+    assert [path.parent.name for path in tmp_path.glob("masks/*/heart.pvd")] == ["P7_3"]
 
 
 def test_scans_without_a_record_go_too_and_a_users_table_stays(out):
