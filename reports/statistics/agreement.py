@@ -10,7 +10,7 @@ from cohort.reports.labels import UNITS
 from cohort.reports.statistics.scales import Values
 from cohort.reports.statistics.selection import raw_values
 from cohort.storage.covariates.id_lists import some
-from cohort.storage.covariates.sheets import KEY
+from cohort.storage.covariates.sheets import KEY, visit_numbers
 from cohort.storage.errors import UsageError
 from cohort.storage.tables.index_tables import ACQUIRED, Measured, is_imputed, is_sound
 from cohort.storage.tables.long_axis_columns import LONG_AXIS_INDICES
@@ -120,7 +120,7 @@ def chosen_visits(
     visits: pd.DataFrame, wanted: int | None, is_other_numbered: bool, which: str, messages: list[str]
 ) -> pd.Series:
     """Which rows may be paired. Where the other table doesn't say which visit it holds, nothing is guessed."""
-    numbers, everyone = visits["visit"], pd.Series(True, visits.index)
+    numbers, everyone = visit_numbers(visits), pd.Series(True, visits.index)
     if numbers.isna().all():
         return everyone
     if wanted is not None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from cohort.storage.covariates.fields import SEXES
 from cohort.storage.covariates.headers import plain
 from cohort.storage.covariates.id_lists import some
 from cohort.storage.covariates.refusals import is_refusal
@@ -94,6 +95,8 @@ class Condition:
                 return ~self.truth(inner, not is_negated)
             case ast.Compare(left, ops, rights):
                 sides = list(map(self.operand, (left, *rights)))
+                if any(isinstance(side, pd.Series) and side.name == "sex" for side in sides):
+                    sides = list(map(sex_in_words, sides))
                 pairs = zip(sides, ops, sides[1:], strict=False)
                 return reduce(operator.and_, (self.compare(*pair, is_negated) for pair in pairs))
             case ast.Name():
@@ -122,6 +125,13 @@ class Condition:
             found = column.isin(others) == isinstance(op, ast.In)
             return pd.Series(found, dtype="boolean").mask(column.isna() | is_open)
         return pd.Series(COMPARISONS[type(op)](left, right), dtype="boolean").mask(is_open)
+
+
+def sex_in_words(side: Any) -> Any:
+    """The covariate file may have said F and M, and so may the condition."""
+    if isinstance(side, tuple | list | set):
+        return list(map(sex_in_words, side))
+    return SEXES.get(side.lower(), side) if isinstance(side, str) else side
 
 
 def check_kind(column: pd.Series, values: list[Any]) -> None:

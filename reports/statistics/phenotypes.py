@@ -5,7 +5,7 @@ import pandas as pd
 
 from cohort.reports.statistics.selection import Selection
 from cohort.storage.covariates.people import BASICS
-from cohort.storage.covariates.sheets import KEY, as_numbers
+from cohort.storage.covariates.sheets import KEY, as_numbers, visit_numbers
 from cohort.storage.tables.index_tables import is_sound
 from cohort.storage.tables.range_columns import PHENOTYPES
 
@@ -35,7 +35,7 @@ def phenotypes(selection: Selection) -> pd.DataFrame:
 def changes(selection: Selection) -> pd.DataFrame:
     """A visit that isn't sound is passed over, so its neighbours form a pair."""
     visits = selection.visits
-    in_order = visits.loc[is_sound(visits) & visits["visit"].notna(), KEY].sort_values(KEY)
+    in_order = visits[KEY].assign(visit=visit_numbers(visits))[is_sound(visits)].dropna().sort_values(KEY)
     is_repeat = in_order["subject_id"].duplicated().to_numpy()
     if not is_repeat.any():
         return pd.DataFrame()

@@ -12,6 +12,7 @@ from cohort.reports.statistics.reference_limits import LEAST_TO_SHOW
 from cohort.storage.covariates.body_size import with_body_size
 from cohort.storage.covariates.people import BASICS, Covariates, attach
 from cohort.storage.covariates.refusals import without_refusals
+from cohort.storage.covariates.sheets import visit_numbers
 from cohort.storage.errors import UsageError
 from cohort.storage.tables.index_tables import Measured, is_sound, only_possible
 from cohort.storage.tables.range_columns import MASS_TO_VOLUME, RAW, SCALING, indexed
@@ -117,7 +118,9 @@ def cells_of(
 
 def is_later(visits: pd.DataFrame, among: pd.Series) -> pd.Series:
     """Whether the same person has an earlier visit among those."""
-    in_order = visits.loc[among, ["subject_id", "visit"]].sort_values("visit", kind="stable")
+    in_order = (
+        visits[["subject_id"]].assign(visit=visit_numbers(visits))[among].sort_values("visit", kind="stable")
+    )
     return in_order["subject_id"].duplicated().reindex(visits.index, fill_value=False)
 
 

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from cohort.storage.covariates.id_lists import some
+from cohort.storage.covariates.sheets import as_numbers, cells_named
 from cohort.storage.errors import UsageError
 
 POSSIBLE_BMI = (8, 90)
@@ -52,3 +53,13 @@ def checked_weights(people: pd.DataFrame, is_said_to_be_kg: bool, source: str, n
         named = some(people["subject_id"][wrong].tolist())
         notes.append(f"{source} gives an impossible BMI for {named}; taken as missing")
     return people["weight_kg"].mask(wrong)
+
+
+def checked_bmi(people: pd.DataFrame, header: str, source: str, notes: list[str]) -> pd.Series:
+    """The user's own column, without values that nobody has, such as a code of -999."""
+    cells, bmi = people[header], as_numbers(people[header])
+    if (wrong := bmi.notna() & ~bmi.between(*POSSIBLE_BMI)).any():
+        notes.append(
+            f"{source} is impossible for {cells_named(people['subject_id'], cells, wrong)}; taken as missing"
+        )
+    return cells.mask(wrong)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from cohort.storage.covariates.body_size import checked_weights, looks_like_pounds
+from cohort.storage.covariates.body_size import checked_bmi, checked_weights, looks_like_pounds
 from cohort.storage.covariates.fields import (
     FIRST_IMAGING_INSTANCE,
     QUANTITIES,
@@ -20,7 +20,7 @@ from cohort.storage.covariates.fields import (
 from cohort.storage.covariates.headers import PRINCIPAL_COMPONENT, parse_header, plain
 from cohort.storage.covariates.id_lists import some
 from cohort.storage.covariates.refusals import is_refusal
-from cohort.storage.covariates.sheets import KEY, MOST_COLUMNS_READ_WHOLE, Sheet, read_sheet
+from cohort.storage.covariates.sheets import KEY, MOST_COLUMNS_READ_WHOLE, Sheet, read_sheet, visit_numbers
 
 BASICS: dict[str, Any] = {"sex": "string", **dict.fromkeys(QUANTITIES, "float64")}
 
@@ -82,6 +82,8 @@ def covariates_in(sheet: Sheet) -> Covariates:
     table = table.astype(dict.fromkeys(mixed, "string")).reset_index(drop=True)
     if "weight_kg" in table:
         table["weight_kg"] = sound_weights(table, fields, sheet)
+    for header in table.columns[table.columns.str.lower() == "bmi"]:
+        table[header] = checked_bmi(table, header, f"{sheet.path.name}: `{header}`", sheet.notes)
     notes = sheet.notes + [f"{sheet.path.name}: {note}" for note in notes_on(table, sheet.unread)]
     return Covariates(table, notes, WideFile.of(sheet.path, sheet.unread) if sheet.unread else None)
 
@@ -94,7 +96,9 @@ def notes_on(table: pd.DataFrame, unread: list[str]) -> list[str]:
         if early.name in QUANTITIES and early.name not in table
     ]
     if coded := [f"`{name}`" for name in others if is_refusal(table[name]).any()]:
-        notes.append(f"-1, -3, 'Do not know' and 'Prefer not to answer' count as unknown in {some(coded)}")
+        notes.append(
+            f"Codes such as -1, -3 and -999, 'Do not know' and 'Prefer not to answer' count as unknown in {some(coded)}"
+        )
     if unread:
         notes.append(
             f"it has over {MOST_COLUMNS_READ_WHOLE} columns, so {len(unread):,} were left unread until"
@@ -125,7 +129,8 @@ def matched(covariates: Covariates, visits: pd.DataFrame) -> tuple[pd.DataFrame,
     dated, undated = table[table["visit"].notna()], table[table["visit"].isna()].drop(columns="visit")
     if keys["visit"].isna().any():
         only = dated.drop_duplicates("subject_id", keep=False).set_index("subject_id")["visit"]
-        keys["visit"] = keys["visit"].fillna(only.reindex(keys["subject_id"]).set_axis(keys.index))
+        only = only.reindex(keys["subject_id"]).set_axis(keys.index)
+        keys["visit"] = keys["visit"].fillna(only).fillna(visit_numbers(keys))
     own = keys.merge(dated, how="left", on=KEY, indicator="\0")
     general = keys.merge(undated, how="left", on="subject_id", indicator="\0")
     has_row = (own.pop("\0") == "both") | (general.pop("\0") == "both")

@@ -96,6 +96,15 @@ def names_of(rows: pd.DataFrame) -> pd.Series:
     return (rows["subject_id"] + "_" + rows["visit"].astype("string")).fillna(rows["subject_id"])
 
 
+def visit_numbers(rows: pd.DataFrame) -> pd.Series:
+    """A person's only scan may have no number. Once later visits join it, it stands for their first."""
+    visits = rows["visit"]
+    if visits.isna().all() or visits.notna().all():
+        return visits
+    has_later_only = (visits.groupby(rows["subject_id"]).transform("min") > 1).fillna(False)
+    return visits.mask(visits.isna() & has_later_only, 1)
+
+
 def are_withdrawn(rows: pd.DataFrame, withdrawn: set[str]) -> pd.Series:
     """By the person's ID, or by the name of the one visit."""
     return rows["subject_id"].isin(withdrawn) | names_of(rows).isin(withdrawn)

@@ -26,11 +26,12 @@ from cohort.storage.tables.columns import GLOBAL_INDICES, INDICES
 from cohort.storage.tables.foreign_names import measure_in
 from cohort.storage.tables.parquet import about_table, provenance_in, read_frame
 from cohort.storage.tables.range_columns import DERIVED, MEASURES, RAW
-from cohort.storage.tables.schema import renamed
+from cohort.storage.tables.schema import FRACTION_PCT, Measure, renamed
 
 IMPUTED = ["basal_slices_imputed", "apical_slices_imputed", "middle_slices_imputed"]
 MISSING = ["basal_slices_missing", "apical_slices_missing"]
 ACQUIRED = {column.name: renamed(column.name, "acquired") for column in GLOBAL_INDICES}
+MEASURES_AND_TWINS = MEASURES | {twin: MEASURES[name] for name, twin in ACQUIRED.items()}
 # The columns of indices.parquet that tell of a visit, and aren't measures of the heart.
 DETAILS = {c.name: c for c in INDICES.columns if c.name not in (*KEY, "status", *MEASURES)}
 # A column of one of these names is ours only if it holds one of these values: `status` may be case or control.
@@ -64,9 +65,15 @@ def is_imputed(visits: pd.DataFrame) -> pd.Series:
     return visits.reindex(columns=IMPUTED).gt(0).any(axis=1)
 
 
+def usable_range(measure: Measure) -> tuple[float, float]:
+    """A volume, mass or ejection fraction of 1 or less is a code, or is in litres, kilograms or a share."""
+    low, high = measure.possible
+    return (1 if measure.unit in ("mL", "g") or measure.possible == FRACTION_PCT else low), high
+
+
 def only_possible(values: pd.DataFrame) -> pd.DataFrame:
     """A column for each measure, with NaN for any value that no heart can have."""
-    low, high = np.reshape([MEASURES[name].possible for name in values.columns], (-1, 2)).T
+    low, high = np.reshape([usable_range(MEASURES_AND_TWINS[name]) for name in values.columns], (-1, 2)).T
     numbers = values.to_numpy(float)
     return pd.DataFrame(
         np.where((numbers > low) & (numbers < high), numbers, np.nan), values.index, values.columns
@@ -75,7 +82,8 @@ def only_possible(values: pd.DataFrame) -> pd.DataFrame:
 
 def with_usable_values(visits: pd.DataFrame, source: str, messages: list[str]) -> pd.DataFrame:
     """A value that no heart can have, such as a code of -999, is named and taken as missing."""
-    values = visits[[column.name for column in RAW if column.name in visits]].astype(float)
+    names = [*(column.name for column in RAW), *ACQUIRED.values()]
+    values = visits[[name for name in names if name in visits]].astype(float)
     if "lv_gls_pct" in values and "lv_gls_basis" in visits:
         values["lv_gls_pct"] = values["lv_gls_pct"].mask(visits["lv_gls_basis"].isin(["model"]))
     usable = only_possible(values)

@@ -48,3 +48,13 @@ def test_changes_use_dates_and_then_ages(out):
     assert table["lv_edv_ml_change_per_year"].tolist() == pytest.approx(
         [-4, -2.5, float("nan")], 1e-3, nan_ok=True
     )
+
+
+def test_a_scan_without_a_number_is_the_first_of_a_person_who_came_again(tmp_path):
+    rows = [f"{who}{ending},{edv_ml}" for who in "abc" for ending, edv_ml in (("", 150), ("_visit2", 140))]
+    (table := tmp_path / "table.csv").write_text("\n".join(["id,lv_edv_ml", *rows]))
+    (people := tmp_path / "people.csv").write_text("id,visit,sex,age\na,1,F,60\na,2,F,62\n")
+    found = cohort.ranges(table, covariates=people)
+    assert found["phenotypes"]["in_reference"].tolist()[:2] == [True, False]
+    assert found["changes"]["lv_edv_ml_change_per_year"][0] == -5
+    assert cohort.compare(table, visits=(1, 2)).table["bias"].tolist() == [-10]

@@ -347,3 +347,22 @@ def test_without_sex_or_age_the_ranges_are_for_all_together(tmp_path, given, cel
     found = ranges_of(tmp_path, simulate(130)[["subject_id", "lv_edv_ml"]].assign(**given))
     assert limits_of(found, "lv_edv_ml")["n"].to_dict() == dict.fromkeys(cells, 130)
     assert "together" in found.messages[-2]
+
+
+def test_codes_and_other_units_in_a_few_rows_are_named_and_move_nothing(tmp_path):
+    sound = {
+        "lv_edv_ml": 150,
+        "lv_ef_pct": 60,
+        "lv_edv_acquired_ml": 140,
+        "BMI": 25,
+        "sbp": 120,
+        "pack_years": 0,
+    }
+    spoilt = dict(zip(sound, (0.15, 0.6, -999, -999, -999, -9), strict=True))
+    table = pd.DataFrame([spoilt, *[sound] * 9]).assign(id=list("abcdefghij"), sex="F", age=60)
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    found = cohort.ranges(path, where="sex == 'F' and (bmi < 30 or sbp < 140 or pack_years < 1)")
+    phenotypes = found["phenotypes"].rename(columns={"bmi": "BMI"})
+    assert phenotypes.loc[0, list(sound)].isna().all()
+    assert phenotypes["in_reference"].tolist() == [False] + [True] * 9
+    assert all(f"`{name}`" in " ".join(found.messages) for name in sound)
