@@ -16,10 +16,12 @@ BIOBANK_FILE, BIOBANK_FOLDER, NUMBERED_VISIT = (
     re.compile(rf"{COPY_OF}*{name}{COPY_MARK}*", re.I | re.ASCII)
     for name in (
         r"(?P<subject>\d+)_(?P<field>20\d{3})_(?P<visit>\d)(?:_\d+(?:[- .]\d+)?)?",
-        r"(?P<subject>\d{7})_i?(?P<visit>\d)(?:_\d+)?",
+        r"(?P<subject>\d{7})_i?(?P<visit>\d)(?:[_.]\d+)?",
         rf"(?P<subject>.+)[-_ ](?:{VISIT_WORD})[-_ ]?(?P<visit>\d{{1,9}})",
     )
 )
+# Only after a digit: `heart_baseline` may be anyone's.
+NAMED_VISIT = re.compile(r"(?P<subject>.*\d)[-_ ](?:(?P<first>baseline)|follow[-_ ]?up)", re.I)
 
 
 class Identity(NamedTuple):
@@ -31,12 +33,15 @@ def identity_of(name: str) -> Identity:
     """The participant and visit that the name of a folder or file, or an ID in a user's list, stands for.
 
     `9000001_2`, `9000001_20209_2_0` and `9000001_20209_2_0 (1).zip` are all visit 2 of `9000001`, and
-    `P7_visit2` and `P7_ses-2` are visit 2 of `P7`. Any other name, without its ending, is an ID with no visit.
+    `P7_visit2`, `P7_ses-2` and `P7_followup` are visit 2 of `P7`. Any other name, without its ending, is an ID
+    with no visit.
     """
     stem = without_ending(name)
     for pattern in (BIOBANK_FILE, BIOBANK_FOLDER, NUMBERED_VISIT):
         if match := pattern.fullmatch(stem):
             return Identity(match["subject"], int(match["visit"]))
+    if match := NAMED_VISIT.fullmatch(stem):
+        return Identity(match["subject"], 1 if match["first"] else 2)
     return Identity(stem, None)
 
 

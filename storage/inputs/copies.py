@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from cohort.storage.identity import without_copy_mark
 from cohort.storage.inputs.archives import is_content
 from cohort.storage.inputs.members import files_at
 from cohort.storage.inputs.sources import Found
@@ -60,19 +59,3 @@ def without_copies(paths: Sequence[Path], found: Found) -> list[Path]:
 def are_copies(one: Path, other: Path) -> bool:
     content = contents_of(one, with_checksums=True)
     return content is not None and content == contents_of(other, with_checksums=True)
-
-
-def drop_marked_copies(found: Found) -> None:
-    """`scan (1).zip` beside `scan.zip` is a copy only if it holds the same files: it may be another person's."""
-    originals = {source.name: source for source in found.sources}
-    sources = []
-    for source in found.sources:
-        name = source.name
-        unmarked = without_copy_mark(name) if source.visit is None else name
-        original = originals.get(unmarked) if unmarked != name else None
-        pair = (*source.paths, *original.paths) if original and source.paths and original.paths else ()
-        if len(pair) == 2 and are_copies(*pair):
-            found.skipped.append((source.paths[0], A_COPY))
-        else:
-            sources.append(source)
-    found.sources = sources

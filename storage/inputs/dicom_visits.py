@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cohort.storage.identity import Identity, identity_of
+from cohort.storage.identity import Identity, identity_of, without_copy_mark, without_ending
 from cohort.storage.inputs.copies import A_COPY
 from cohort.storage.inputs.exams import (
     MOST_PARTS,
@@ -42,9 +42,16 @@ def tells_its_visit(name: str) -> bool:
 
 
 def has_own_name(part: Part) -> bool:
-    """An archive such as `007.zip`, and unlike `dicom.zip`, `followup.zip` or `2021-05-01.zip`."""
-    name = part.path.name
+    """An archive such as `007.zip`, and unlike `dicom (1).zip`, `followup.zip` or `2021-05-01.zip`."""
+    name = without_copy_mark(part.path.name)
     return part.is_archive and not (is_generic(name) or visit_number(name) is not None or is_date(name))
+
+
+def may_be_of_its_folder(archive: Path) -> bool:
+    """Whether the folder may name the person, as in `007/007_a.zip`, `007/accession123.zip` or `smith/2.zip`."""
+    name, folder = without_ending(archive.name), archive.parent.name
+    is_a_counter = len(name) == 1 and not names_a_group(folder)
+    return is_a_counter or may_name_a_visit(name) or name.startswith(folder) or looks_like_an_id(folder)
 
 
 def are_dated_visits(parts: Sequence[Part], count: int) -> bool:
@@ -126,11 +133,9 @@ class DicomSearch:
     def add_person(self, folder: Folder, parts: Sequence[Part], is_whole_folder: bool = True) -> bool:
         """Add the folder as one person's visits, unless it holds several people's."""
         named = [part for part in parts if has_own_name(part)]
-        is_within = all(
-            may_name_a_visit(p.path.name) or p.path.name.startswith(folder.path.name) for p in named
-        )
+        is_within = all(may_be_of_its_folder(part.path) for part in named)
         if len(named) == len(parts) and is_within and are_dated_visits(parts, len(parts)):
-            named = []  # Such as `007/007_a.zip` and `007/007_b.zip`.
+            named = []
         parts = [part for part in parts if part not in named]
         if not parts:
             return False

@@ -19,6 +19,7 @@ from cohort.storage.inputs import rivals
 from cohort.storage.inputs.copies import without_copies
 from cohort.storage.inputs.dicom_visits import DicomSearch
 from cohort.storage.inputs.names import identity_named, is_archive, is_clutter, is_nifti
+from cohort.storage.inputs.nifti_people import named_by_person
 from cohort.storage.inputs.nifti_visits import has_known_layout, lone_file, nifti_visits
 from cohort.storage.inputs.sources import NOT_INGESTED, Found, Skipped, Source
 from cohort.storage.inputs.stored_names import with_stored_names
@@ -100,6 +101,7 @@ class Search:
                 self.found.sources.append(source)
             else:
                 self.found.skipped.append((source.first_path, "NIfTI of a visit that is there as DICOM"))
+        self.found.sources[first:] = named_by_person(self.found.sources[first:], path)
         if tops := [top.path for top in root.folders if holds_only_other_files(top)]:
             used = {folder for source in self.found.sources[first:] for folder in source.first_path.parents}
             used |= {*dicom.visit_folders, *(twin.parent for twins in self.twins.values() for twin in twins)}
@@ -129,7 +131,7 @@ class Search:
         }
         sources = []
         for source in self.found.sources:
-            twin = twins.pop(Identity(source.subject_id, source.visit), None) if twins else None
+            twin = twins.pop(source.identity, None) if twins else None
             if twin and source.layout in ("nifti", "zarr"):
                 self.found.skipped += [
                     (path, "a DICOM long axis of a visit that isn't DICOM") for path in twin

@@ -36,6 +36,8 @@ LIKE_A_VISIT = re.compile(
     r"|(?:first|second|third|initial|repeat|before|after|rest|stress|bl|fu|(?:re)?scan|(?:re)?test)(?:[-_ ]\D+)?",
     re.I,
 )
+# dcm2niix puts the study's date and time into the name of each of its files.
+STUDY_TIME = re.compile(r"(?<!\d)(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{7}(?!\d)")
 SESSION = re.compile(r"ses-[a-zA-Z0-9]+|(?:19|20)\d\d[-_.]\d\d[-_.]\d\d")
 BIOBANK_ID, IMAGING_INSTANCES = re.compile(r"\d{7}", re.ASCII), ("2", "3")
 NO_PERSON = [each.pattern for each in (GENERIC, NUMBERED_VISIT, FIRST_VISIT, LATER_VISIT)]
@@ -83,6 +85,16 @@ def owner_in(name: str) -> str:
         elif not SERIES_REST.fullmatch(word[0]):
             break
     return stem[:end].rstrip(SEPARATORS)
+
+
+def lead_of(name: str) -> str:
+    """What comes before the first word that describes a series, or else the first word: `007` of `007_sax3_bh`."""
+    stem = without_ending(name)
+    words = list(WORD_IN_NAME.finditer(stem))
+    ends = [word.start() for word in words if SERIES_START.fullmatch(word[0])] + [
+        word.end() for word in words
+    ]
+    return stem[: ends[0]].rstrip(SEPARATORS) if ends else ""
 
 
 def visit_number(name: str) -> int | None:

@@ -1,5 +1,7 @@
 """Telling from NIfTI headers, without the pixels, which files make a short-axis cine."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,17 +10,22 @@ import numpy as np
 
 from cohort.kernels.values import Array, VisitError
 from cohort.storage.identity import without_ending
+from cohort.storage.inputs.names import STUDY_TIME
 from cohort.storage.inputs.nifti_files import grid_of, opened
-from cohort.storage.inputs.sidecars import Sidecar, read_sidecar
+from cohort.storage.inputs.sidecars import readable_sidecar
 from cohort.storage.inputs.size_limits import LEAST_FRAMES, LEAST_SLICES
 
 PARALLEL_COSINE, LONG_AXIS_COSINE = np.cos(np.radians(2)), np.cos(np.radians(60))
 SAME_PLACE_MM = 0.1
+BIDS_RUN = re.compile(r"_run-\d+")
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """A file that can't be read has no slices, and counts as a cine so that reading it will say why."""
+    """A file that can't be read has no slices, and counts as a cine so that reading it will say why.
+
+    study: what its name and JSON tell of the session that it is from.
+    """
 
     path: Path
     slices: int
@@ -26,6 +33,7 @@ class Outline:
     affine: Array
     is_plain: bool = True
     is_named_by_series: bool = False
+    study: tuple[str, ...] = ()
 
     @property
     def normal(self) -> Array:
@@ -42,18 +50,16 @@ class Outline:
 
 
 def outline_of(path: Path) -> Outline:
-    try:
-        sidecar = read_sidecar(path)
-    except (VisitError, OSError):
-        sidecar = Sidecar()
+    sidecar = readable_sidecar(path)
     is_plain = sidecar.is_magnitude() and not sidecar.names_another_sequence()
     try:
         with opened(path) as image:
             grid = grid_of(image, path.name)
     except (VisitError, OSError):
         return Outline(path, 0, 0, np.eye(4), is_plain)
-    by_series = without_ending(path.name).endswith(f"_{sidecar.number('SeriesNumber', -1):g}")
-    return Outline(path, *grid.shape[:2], grid.affine, is_plain, by_series)
+    by_series = without_ending(path.name).endswith(f"_{sidecar.series_number}")
+    study = (*STUDY_TIME.findall(path.name), *map(sidecar.text, ("PatientID", "StudyInstanceUID")))
+    return Outline(path, *grid.shape[:2], grid.affine, is_plain, by_series, study)
 
 
 def are_slices(files: Sequence[Outline]) -> bool:
@@ -89,9 +95,21 @@ def frames_among(files: Sequence[Outline]) -> list[Outline]:
 
 
 def cines_among(files: Sequence[Outline]) -> list[list[Path]]:
-    """The files of each short-axis cine."""
+    """The files of each short-axis cine. Sessions that each have their own are never mixed."""
+    by_study = defaultdict(list)
+    for file in files:
+        by_study[file.study].append(file)
+    if len(by_study) > 1:
+        apart = [cine for own in by_study.values() for cine in cines_of_one_study(own)]
+        if len(apart) > 1:
+            return apart
+    return cines_of_one_study(files)
+
+
+def cines_of_one_study(files: Sequence[Outline]) -> list[list[Path]]:
     whole = [file for file in files if file.is_whole]
-    if len(whole) > 1 and all(file.is_named_by_series for file in whole):
+    are_runs = len({BIDS_RUN.sub("", file.path.name) for file in whole}) == 1
+    if len(whole) > 1 and (are_runs or all(file.is_named_by_series for file in whole)):
         return [[file.path for file in whole]]  # Series of one study, among which the reader will choose.
     if whole:
         return [[file.path] for file in whole]

@@ -9,20 +9,25 @@ from pathlib import Path
 from cohort.storage.identity import Identity, identity_of, without_copy_mark, without_ending
 from cohort.storage.inputs.copies import A_COPY, are_copies
 from cohort.storage.inputs.names import (
+    STUDY_TIME,
+    WORD_IN_NAME,
     identity_at,
     identity_named,
+    lead_of,
     looks_like_an_id,
     natural_order,
     owner_in,
     session_of,
     visit_number,
 )
+from cohort.storage.inputs.sidecars import readable_sidecar
 from cohort.storage.inputs.sources import Found, Source
 
 SHORT_AXIS = re.compile(r"(?:.+[-_. ])?sa", re.I)
 VIEW_WORD = r"lax|[hv]la|long_?axis|[234]ch?|la$|la[-_. ](?:cine|ed|es)"  # `LA_007` may be a person.
 LONG_AXIS = re.compile(rf"(?:^|[-_. ])(?:{VIEW_WORD})(?:$|[-_. ])", re.I)
 ACDC_FILE = re.compile(r"(?P<patient>.+)_(?:(?P<cine>4d)|frame\d+)")
+ONE_PART = re.compile(r"(?<![a-z\d])(?:slice|sl|sax?[-_]?b?|frame|phase)[-_ ]?\d{1,2}(?:$|[-_. ])", re.I)
 BIDS_FILE = re.compile(r"(?P<subject>sub-[a-zA-Z0-9]+)(?:_(?P<session>ses-[a-zA-Z0-9]+))?(?=_|$)")
 MASK_WORD = r"gt|d?seg|segmentations?|masks?|labels?|roi|pred|prediction"
 MASK = re.compile(rf"^(?:{MASK_WORD})(?:$|[-_. ])|[-_. ](?:{MASK_WORD})$", re.I)
@@ -61,7 +66,16 @@ def owner_of(path: Path) -> str:
 
 
 def without_last_number(path: Path) -> str:
-    return re.sub(r"[-_. ]?\d+$", "", stem_of(path))
+    return re.sub(r"(?:[-_. ][tz]?)?\d+$", "", stem_of(path))
+
+
+def leading_id(path: Path) -> str:
+    return lead if looks_like_an_id(lead := lead_of(path.name)) else ""
+
+
+def is_one_part(path: Path) -> bool:
+    """Whether what seems to be the person is a slice or a frame, as in `slice3_4d` or `slice3_frame01`."""
+    return ONE_PART.search(description_of(path).rpartition("_")[0]) is not None
 
 
 def grouped(paths: Sequence[Path], key: Callable[[Path], str]) -> dict[str, list[Path]]:
@@ -75,6 +89,7 @@ def known_by_name(files: Sequence[Path]) -> list[Cines]:
     """The layouts of ukbb_cardiac and ACDC, whose files needn't be opened."""
     if plain := [file for file in files if stem_of(file).lower() == "sa"]:
         return [Cines("", plain[-1:])]
+    files = [file for file in files if not is_one_part(file)]
     frames, cines = defaultdict(list), {}
     for file in sorted(files, key=natural_order):
         if (match := ACDC_FILE.fullmatch(stem_of(file))) and match["cine"]:
@@ -90,13 +105,13 @@ def known_by_name(files: Sequence[Path]) -> list[Cines]:
 
 
 def known_by_header(files: Sequence[Path], is_root: bool) -> list[Cines]:
-    """Files are tried together by the person that they name, then by all but their last number, then all."""
+    """Files are tried together by the person that they name, by all but their last number, by a leading ID, and all."""
     from cohort.storage.inputs.nifti_outlines import cines_among, outline_of  # Loads nibabel.
 
     outlines = {file: outline for file in files if (outline := outline_of(file)).is_plain}
     rest = list(outlines)
     visits: list[Cines] = []
-    for key in (owner_of, without_last_number, lambda _: ""):
+    for key in (owner_of, without_last_number, leading_id, lambda _: ""):
         groups, rest = grouped(rest, key), []
         for owner, group in groups.items():
             cines = cines_among([outlines[file] for file in group])
@@ -118,6 +133,30 @@ def known_by_header(files: Sequence[Path], is_root: bool) -> list[Cines]:
         visits += [Cines(owner, group)] if is_one and (owner or not visits) else []
         visits += [] if is_one else [Cines(stem_of(file), [file]) for file in group]
     return visits
+
+
+def as_one_study(visits: list[Cines]) -> list[Cines]:
+    """dcm2niix names files by protocol, so a study's other cines, such as `901_cine_LVOT_12`, look like people.
+
+    They are one study where each name holds the series number of its JSON, and nothing tells them apart.
+    """
+    visit_of_series: dict[str, Cines] = {}
+    leads, times = set[str](), set[str]()
+    for visit in visits:
+        for file in (*visit.short_axis, *visit.long_axes):
+            number = readable_sidecar(file).series_number
+            if (
+                number not in WORD_IN_NAME.findall(stem_of(file))
+                or visit_of_series.setdefault(number, visit) is not visit
+            ):
+                return visits
+            leads |= {lead_of(file.name)} - {number, ""}
+            times.update(STUDY_TIME.findall(file.name))
+            if len(leads) > 1 or len(times) > 1:
+                return visits
+    stacks = [file for visit in visits for file in visit.short_axis]
+    views = [file for visit in visits for file in visit.long_axes]
+    return [Cines(next(filter(looks_like_an_id, leads), ""), stacks, views)]
 
 
 def identity_for(visit: Cines, is_alone: bool, root: Path) -> Identity:
@@ -179,6 +218,7 @@ def nifti_visits(files: Sequence[Path], root: Path) -> Found:
     if len(visits) == 1:
         visits[0].long_axes += views.pop("", [])
     visits += [Cines(owner, [], paths) for owner, paths in views.items() if owner or not visits]
+    visits = as_one_study(visits) if len(visits) > 1 else visits
     used = {file for visit in visits for file in (*visit.short_axis, *visit.long_axes)}
     return Found(
         [

@@ -6,13 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from cohort.kernels.values import VisitError
-from cohort.storage.identity import Identity
-from cohort.storage.inputs.copies import drop_marked_copies, without_copies
+from cohort.storage.identity import Identity, without_copy_mark
+from cohort.storage.inputs.copies import A_COPY, are_copies, without_copies
 from cohort.storage.inputs.exams import MOST_VISITS, are_one_persons
 from cohort.storage.inputs.glimpses import Glimpse, glimpses, starts_of
 from cohort.storage.inputs.members import archive_members
 from cohort.storage.inputs.names import identity_named, is_generic, natural_order, session_of, visit_number
 from cohort.storage.inputs.sources import CONTESTED, Found, Source
+
+MOST_COPIES = 3  # `scan (1)` to `scan (900)` are people, and comparing every pair would take hours.
 
 
 def first_glimpse(source: Source) -> Glimpse | None:
@@ -25,6 +27,36 @@ def first_glimpse(source: Source) -> Glimpse | None:
         return next(glimpses(members), None)
     except (OSError, VisitError):
         return None
+
+
+def is_second_download(source: Source, original: Source) -> bool:
+    """The same files; or an export made again, whose names and logs may differ, but not its first image."""
+    if (
+        source.paths
+        and len(source.paths) == len(original.paths)
+        and all(map(are_copies, source.paths, original.paths))
+    ):
+        return True
+    own, theirs = first_glimpse(source), first_glimpse(original)
+    return bool(own and theirs and own.study and replace(own, name=theirs.name) == theirs)
+
+
+def drop_marked_copies(found: Found) -> None:
+    """`scan (1).zip` beside `scan.zip` is a copy only if its contents say so: it may be another person's."""
+    marked = [source for source in found.sources if without_copy_mark(source.subject_id) != source.subject_id]
+    if not marked:
+        return
+    by_plain_name = defaultdict(list)
+    for source in sorted(found.sources, key=lambda source: len(source.name)):
+        by_plain_name[without_copy_mark(source.subject_id), source.visit].append(source)
+    copies = set()
+    for source in marked:
+        alike = by_plain_name[without_copy_mark(source.subject_id), source.visit]
+        earlier = alike[: min(alike.index(source), MOST_COPIES)]
+        if any(is_second_download(source, original) for original in earlier):
+            copies.add(source)
+            found.skipped.append((source.first_path, A_COPY))
+    found.sources = [source for source in found.sources if source not in copies]
 
 
 def name_giver(source: Source) -> Path:

@@ -34,6 +34,11 @@ class Sidecar(Keywords):
             return float(value)
         return super().number(keyword, default)
 
+    @property
+    def series_number(self) -> str:
+        """As dcm2niix writes it in a file's name; -1 where there is none."""
+        return f"{self.number('SeriesNumber', -1):g}"
+
     def frame_times_ms(self, frames: int) -> Array | None:
         """Where it lists a time for each frame."""
         for times in map(self.get, FRAME_TIMES):
@@ -72,3 +77,11 @@ def read_sidecar(nifti: Path) -> Sidecar:
     except (ValueError, RecursionError) as error:
         raise VisitError("unreadable JSON", f"{path.name}: {error}") from error
     return Sidecar(values if isinstance(values, dict) else {})
+
+
+def readable_sidecar(nifti: Path) -> Sidecar:
+    """For discovery: a damaged one says nothing here, and reading the visit will report it."""
+    try:
+        return read_sidecar(nifti)
+    except (VisitError, OSError):
+        return Sidecar()

@@ -12,6 +12,7 @@ from cohort.storage.files import remove_file
 from cohort.storage.identity import Identity, as_text, identity_of, visit_name
 from cohort.storage.inputs.sources import Found, Source
 from cohort.storage.store.folder import Store
+from cohort.storage.store.withdrawals import is_withdrawn
 
 
 def stored_places(store: Store, names: set[str]) -> dict[str, tuple[Identity, str]]:
@@ -57,9 +58,11 @@ def with_stored_names(sources: Sequence[Source], store: Store) -> list[Source]:
     last_visits: dict[str, int] = defaultdict(int)
     for subject_id, visit in kept.values():
         last_visits[subject_id] = max(last_visits[subject_id], visit or 1)
+    withdrawn = store.withdrawn()
     for source in movable:
         if (
             source not in kept
+            and not is_withdrawn(*source.identity, withdrawn)  # Under a new number it would come back.
             and source.subject_id in last_visits
             and (source.is_numbered_by_date or source.name in taken)
         ):

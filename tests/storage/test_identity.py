@@ -8,6 +8,7 @@ from cohort.storage.identity import biobank_field, identity_of, unmistakable_nam
     [
         "9000001_2",
         "9000001_2_0",
+        "9000001_2.0",
         "9000001_2 (1)",
         "9000001_2.nii.gz",
         "9000001_20209_2_0",
@@ -23,6 +24,7 @@ from cohort.storage.identity import biobank_field, identity_of, unmistakable_nam
         "Copy of 9000001_20209_2_0.zip",
         "9000001_i2",
         "9000001_visit2",
+        "9000001_Follow-up.zip",
     ],
 )
 def test_every_spelling_of_a_biobank_visit_is_one_identity(name):

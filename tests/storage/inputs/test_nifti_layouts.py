@@ -73,6 +73,8 @@ def test_cines_named_by_subject_or_by_folder(tmp_path, pattern):
         ("9000001/{}/sa.nii.gz", "9000001"),
         ("P7_visit{}_sa.nii.gz", "P7"),
         ("901/visit{}/sa.nii.gz", "901"),
+        ("901/visit{}.nii.gz", "901"),
+        ("smith/sa_visit{}.nii.gz", "smith"),
         ("sub-901/ses-{0}/anat/sub-901_ses-{0}_acq-sax_cine.nii.gz", "sub-901"),
     ],
 )
@@ -82,7 +84,9 @@ def test_two_visits_are_one_person(tmp_path, pattern, subject_id):
     assert [(s.subject_id, s.visit) for s in discover(tmp_path).sources] == [(subject_id, 2), (subject_id, 3)]
 
 
-@pytest.mark.parametrize("pattern", ["p_frame{}.nii.gz", "frame{}.nii.gz", "phase_{}.nii", "{}.nii.gz"])
+@pytest.mark.parametrize(
+    "pattern", ["p_frame{}.nii.gz", "frame{}.nii.gz", "phase_{}.nii", "{}.nii.gz", "frame{}_sa.nii"]
+)
 def test_a_file_for_each_frame_in_the_order_of_their_numbers(tmp_path, pattern):
     for frame in range(FRAMES):
         save(tmp_path / "901" / pattern.format(frame + 1), frames=one(frame))
@@ -105,7 +109,7 @@ def test_a_file_for_each_phase_in_the_order_of_their_trigger_times(tmp_path, uni
 
 
 @pytest.mark.parametrize(
-    "pattern", ["cine_sax_{}", "DICOM_CINE_segmented_SAX_b{0}_20200101_{0}", "x{}", "a{0}b{0}c"]
+    "pattern", ["cine_sax_{}", "DICOM_CINE_segmented_SAX_b{0}_20200101_{0}", "x{}", "a{0}b{0}c", "slice{}_4d"]
 )
 def test_a_file_for_each_slice_among_a_studys_other_series(tmp_path, pattern):
     folder = tmp_path / "901"
@@ -121,6 +125,17 @@ def test_a_file_for_each_slice_among_a_studys_other_series(tmp_path, pattern):
 
     (folder / f"{pattern.format(10)}.nii.gz").unlink()
     assert [doubt.cause for doubt in the_scan(tmp_path).doubts] == ["lost slice"]
+
+
+@pytest.mark.parametrize("pattern", ["901_{protocol}_20200101120000_{series}", "{series}_{protocol}"])
+def test_a_studys_other_cines_are_not_people(tmp_path, pattern):
+    others = {"cine_LVOT_bh": (12, small_view()), "cine_4ch_iPAT": (13, small_view(8))}
+    for protocol, (series, cine) in ({"cine_sax_iPAT": (9, small_cine())} | others).items():
+        name = pattern.format(protocol=protocol, series=series)
+        save(tmp_path / f"901/{name}.nii", cine, SeriesNumber=series)
+    scan = the_scan(tmp_path)
+    assert_same(scan.short_axis, small_cine())
+    assert len(scan.long_axes) == 2 and not scan.doubts
 
 
 def test_a_file_for_each_image(tmp_path):
@@ -217,6 +232,11 @@ def test_a_view_whose_affine_has_no_third_axis(tmp_path):
     ("pattern", "labels"),
     [
         ("sub-901/{}/sa.nii.gz", ("2019-12-01", "2021-05-01")),
+        ("sub-901/{}/sa.nii.gz", ("20191201", "20210501")),
+        ("sub-901/{}/nifti/cine.nii.gz", ("study_9", "study_10")),
+        ("sub-901/{}/sa.nii.gz", ("baseline", "6m")),
+        ("sub-901/{}_sa.nii.gz", ("baseline", "followup")),
+        ("sub-901/cine_{}.nii.gz", ("2019-12-01", "2021-05-01")),
         ("sub-901/ses-{0}/anat/sub-901_ses-{0}_cine.nii.gz", ("6mo", "12mo")),
     ],
 )
@@ -224,6 +244,40 @@ def test_sessions_without_numbers_are_counted_in_order(tmp_path, pattern, labels
     paths = [save(tmp_path / pattern.format(label)) for label in labels]
     found = [(source.subject_id, source.visit, *source.paths) for source in discover(tmp_path).sources]
     assert found == [("sub-901", 1, paths[0]), ("sub-901", 2, paths[1])]
+
+
+def test_many_numbered_folders_are_people_and_two_series_of_one_person_are_not(tmp_path):
+    for name in (
+        *(f"my_hearts/scan_{number}/sa.nii" for number in range(4)),
+        "901/sax_5.nii",
+        "901/sax_9.nii",
+    ):
+        save(tmp_path / name)
+    person, *others = discover(tmp_path).sources
+    assert (person.name, person.fault[0]) == ("901", "more than one input for the visit")
+    assert [source.name for source in others] == ["scan_0", "scan_1", "scan_2", "scan_3"]
+
+
+def test_bids_runs_are_one_visit(tmp_path):
+    for run in (1, 2):
+        save(tmp_path / f"sub-9/anat/sub-9_run-{run}_cine.nii", small_cine(run))
+    assert_same(the_scan(tmp_path, "sub-9").short_axis, small_cine(2))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("90{study}_SA{index}_retro_iPAT_{index}.nii", ["901", "902"]),
+        ("901/DICOM_CINE_SAX_b{index}_202{study}0101120000_{index}.nii", ["901_1", "901_2"]),
+    ],
+)
+def test_the_slices_of_two_studies_in_one_folder_are_not_mixed(tmp_path, pattern, names):
+    for study, index in itertools.product((1, 2), range(SLICES)):
+        save(tmp_path / pattern.format(study=study, index=index), small_cine(study), slices=one(index))
+    sources = discover(tmp_path).sources
+    assert [source.name for source in sources] == names
+    for study, source in enumerate(sources, 1):
+        assert_same(source.read().short_axis, small_cine(study))
 
 
 def test_a_folder_for_each_slice(tmp_path):

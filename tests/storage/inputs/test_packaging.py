@@ -160,8 +160,11 @@ def test_a_disc_with_a_zipped_viewer(tmp_path, root):
         ("site/901/x/DICOM/", "site/901/y/DICOM/"),
         ("901/", "901/"),
         ("901/901_b.zip", "901/901_a.zip"),
+        ("901/accession77.zip", "901/accession55.zip"),
+        ("901/dicom.zip", "901/dicom (1).zip"),
         ("901/x/from_pacs.zip", "901/y/from_pacs.zip"),
         ("901_visit1/", "901_visit2.zip"),
+        ("901_baseline/", "901_followup.zip"),
         ("baseline/901.zip", "followup/901.zip"),
         ("batch7/901.zip", "batch3/901.zip"),
     ],
@@ -255,6 +258,20 @@ def test_a_numbered_name_is_a_copy_only_if_it_holds_the_same(tmp_path):
     assert skipped_names(found) == ["case (1).zip"]
 
 
+@pytest.mark.parametrize(
+    ("places", "name"),
+    [
+        (("901.zip", "901 (1).zip"), "901"),
+        (("901 (1).zip", "901 (2).zip"), "901 (1)"),
+        (("901/dicom.zip", "901/dicom (1).zip"), "901"),
+    ],
+)
+def test_a_study_that_was_exported_again_counts_once(tmp_path, places, name):
+    for place in places:
+        write(tmp_path, place, person(0) | {"log.txt": place.encode()})
+    assert_visits(tmp_path, {(name, None): 0})
+
+
 def test_one_study_under_one_name_in_two_folders_is_contested(tmp_path):
     for folder in "ab":
         write_zip(tmp_path / folder / "901.zip", person(0))
@@ -296,6 +313,15 @@ def test_a_stored_visit_keeps_its_name_when_more_studies_arrive(tmp_path):
     assert arrive("a", 0, "20200101") == [("901", "a")]
     assert arrive("b", 1, "20220101") == [("901", "a"), ("901_2", "b")]
     assert arrive("c", 2, "20180101") == [("901", "a"), ("901_2", "b"), ("901_3", "c")]
+
+
+def test_a_withdrawn_first_visit_is_given_no_new_number(tmp_path):
+    store, root = Store.create(tmp_path / "out"), tmp_path / "in"
+    for seed, date in enumerate(("20190501", "20210501")):
+        write_folder(root / "901" / date, person(seed, "P7", date))
+    store.write_record(Record("901", 2, discover(root).sources[1].origin(), "", stored=True))
+    store.withdraw(["901_1"])
+    assert [source.name for source in discover(root, store.root).sources] == ["901_1", "901_2"]
 
 
 def test_a_failed_row_goes_once_its_scans_are_found_as_other_visits(tmp_path):
