@@ -16,17 +16,23 @@ from cohort.storage.errors import UsageError
 from cohort.storage.files import PathLike
 from cohort.storage.own_files import write_own
 from cohort.storage.store.folder import Store
-from cohort.synthetic.demo_cohort import PHANTOMS, made_up_covariates, marked_datasets, stack_of
+from cohort.synthetic.demo_cohort import (
+    PHANTOMS,
+    long_axis_datasets,
+    made_up_covariates,
+    marked_datasets,
+    stack_of,
+)
 from cohort.synthetic.phantom import Phantom
 
-SHOWN = ("lv_edv_ml", "lv_ef_pct", "lv_mass_g", "rv_edv_ml", "rv_ef_pct")
+SHOWN = ("lv_edv_ml", "lv_ef_pct", "lv_mass_g", "rv_edv_ml", "rv_ef_pct", "mapse_mm")
 ALSO_SHOWN = ["basal_slices_imputed", "reason"]
 
 
 def true_indices(phantom: Phantom) -> dict[str, float | None]:
     phases = [phantom.volumes_ml(contraction) for contraction in (0, 1)]
     volumes_ml = np.array([[phase.get(label, 0) for label in Label] for phase in phases])
-    return global_indices(volumes_ml, phantom.heart_rate_bpm)
+    return global_indices(volumes_ml, phantom.heart_rate_bpm) | {"mapse_mm": phantom.descent_mm(1)}
 
 
 def write_inputs(scans: Path, covariates: Path) -> None:
@@ -34,6 +40,8 @@ def write_inputs(scans: Path, covariates: Path) -> None:
     for subject in PHANTOMS:
         if not (short_axis := scans / f"{subject}_20209_2_0.zip").exists():
             write_archive(short_axis, marked_datasets(stack_of(subject), subject))
+        if not (long_axis := scans / f"{subject}_20208_2_0.zip").exists():
+            write_archive(long_axis, long_axis_datasets(subject))
     if not covariates.exists():
         write_own(covariates, made_up_covariates(PHANTOMS).to_csv(index=False).encode())
 

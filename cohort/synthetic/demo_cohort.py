@@ -6,19 +6,21 @@ import numpy as np
 import pandas as pd
 import pydicom
 
-from cohort.kernels.values import Cine
+from cohort.kernels.values import KINDS, Cine
 from cohort.storage.dicom.biobank_writer import FIRST_ID, cine_datasets
 from cohort.storage.tables.columns import SYNTHETIC_SCANNER
 from cohort.synthetic.cuts import cut, kept_slices
 from cohort.synthetic.phantom import Phantom
+from cohort.synthetic.phantom_views import long_axis_view
 from cohort.synthetic.spoilers.original import Original
 from cohort.synthetic.spoilers.timing import two_beats
 from cohort.synthetic.spoilt_scans import spoilt
 
 # Seven of each sex besides the spoilt one: a cell of the ranges needs five.
-PHANTOMS = {str(FIRST_ID + seed): Phantom.random(seed) for seed in range(15)}
+PHANTOMS = {str(FIRST_ID + seed): Phantom.whole(seed) for seed in range(15)}
 *_, CUT_SHORT, MISTRIGGERED = PHANTOMS
 FRAMES, MISSING_SLICES = 12, 2
+FIRST_LONG_AXIS_SERIES = 100
 
 
 def marked_datasets(cine: Cine, subject: str) -> Iterator[pydicom.Dataset]:
@@ -26,6 +28,12 @@ def marked_datasets(cine: Cine, subject: str) -> Iterator[pydicom.Dataset]:
     for dataset in cine_datasets(cine, subject):
         dataset.Manufacturer = SYNTHETIC_SCANNER
         yield dataset
+
+
+def long_axis_datasets(subject: str) -> Iterator[pydicom.Dataset]:
+    for series, kind in enumerate(KINDS, FIRST_LONG_AXIS_SERIES):
+        cine, _ = long_axis_view(PHANTOMS[subject], kind, FRAMES)
+        yield from cine_datasets(cine, subject, f"CINE_segmented_LAX_{kind}", series)
 
 
 def stack_of(subject: str) -> Cine:

@@ -162,9 +162,11 @@ def test_the_demo_measures_its_phantoms_and_says_what_they_are(tmp_path):
     table = cohort.demo(tmp_path)
     assert table["status"].tolist() == ["ok"] * 14 + ["flagged"]
     assert table.query("basal_slices_imputed > 0").index.tolist() == ["9000014"]
+    # With atria above them, the phantoms' LVs read up to 10% large. docs/accuracy.md has these errors.
     for name in ("lv_edv_ml", "lv_ef_pct", "lv_mass_g", "rv_edv_ml"):
-        np.testing.assert_allclose(table[name][:13], table[f"true_{name}"][:13], rtol=0.08)
-    assert table["lv_edv_ml"]["9000014"] == pytest.approx(table["true_lv_edv_ml"]["9000014"], rel=0.1)
+        np.testing.assert_allclose(table[name][:13], table[f"true_{name}"][:13], rtol=0.12)
+    assert table["lv_edv_ml"]["9000014"] == pytest.approx(table["true_lv_edv_ml"]["9000014"], rel=0.14)
+    np.testing.assert_allclose(table["mapse_mm"], table["true_mapse_mm"], atol=3.5)
     assert "Synthetic data" in (tmp_path / "report.html").read_text("utf-8")
     ranges = (
         cohort.read_table(tmp_path, "reference_ranges").query("measure == 'lv_edv_ml'").dropna(subset="mean")
