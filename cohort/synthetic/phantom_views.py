@@ -69,7 +69,7 @@ def long_axis_view(
 
 def labelled_frame(phantom: Phantom, rng: np.random.Generator) -> LabelledFrame:
     """Any view at any phase, for training."""
-    kind, frames = KINDS[rng.choice(len(KINDS), p=[0.7, 0.15, 0.15])], 4
+    kind, frames = KINDS[rng.choice(len(KINDS), p=[0.5, 0.25, 0.25])], 7
     cine, masks = long_axis_view(phantom, kind, frames, (rng.normal(0, 3), rng.normal(0, 3), 0))
     frame = rng.integers(frames)
     return LabelledFrame(cine.pixels[0, frame], masks[frame], cine.pixel_mm, kind, f"phantom {phantom.seed}")

@@ -19,8 +19,8 @@ from cohort.training.long_axis_views import CANVAS, Picture, mirrored, other_vie
 
 USUAL_LV_MM = 85.0
 CANVAS_PIXEL_MM = USUAL_LV_MM / CANVAS.lv_pixels
-SHARES = {"real": 0.44, "made up": 0.36, "phantom": 0.2}  # Of a batch.
-PHANTOMS_PER_FRAME, MOST_PHANTOMS = 2, 860
+SHARES = {"real": 0.48, "made up": 0.35, "phantom": 0.17}  # Of a batch.
+FRAMES_PER_PHANTOM = 2
 FIRST_PHANTOM_SEED = 1000  # The tests' and the demo's phantoms count from 0, so they stay unseen.
 WHITE, GREY_OF_BLOOD = 255, 90  # The pool is kept in bytes.
 FINDER_SHIFT_MM = 45
@@ -43,10 +43,10 @@ def pictures_from(frames: Sequence[LabelledFrame]) -> Iterator[tuple[str, Pictur
         yield "real", (picture := upright(frame))
         for view in other_views(picture, rng) if frame.kind == "4ch" else [mirrored(picture)]:
             yield "made up", view
-    for number in range(min(PHANTOMS_PER_FRAME * len(frames), MOST_PHANTOMS)):
+    for number in range(1 + len(frames) // FRAMES_PER_PHANTOM):
         picture = upright(labelled_frame(Phantom.whole(FIRST_PHANTOM_SEED + number), rng))
         yield "phantom", picture
-        if number % 4 == 0:
+        if number % 2:
             yield "phantom", mirrored(picture)
 
 
@@ -131,7 +131,7 @@ def other_scanner(crops: Tensor) -> Tensor:
     # At 3 T, fresh blood is bright and slow blood dull, jets leave voids, and fast flow leaves a patch of speckle.
     images = images * (some(0.4, 0.35) * field(7) * blood).exp()
     images = torch.where(some(0.3, 1) > 0, with_flow_voids(images, blood), images)
-    speckle = some(0.25, 1.2) * (field(4) - 0.3).clamp(0, 1) * field(rows // 2)
+    speckle = some(0.15, 1.2) * (field(4) - 0.3).clamp(0, 1) * field(rows // 2)
     images = (images + speckle * functional.avg_pool2d(images[:, None], 7, 1, 3)[:, 0]).abs()
     images = torch.where(some(0.1, 1) > 0, banded(images, blood), images)
     return restyle(images[:, None])[:, 0, :, :columns]

@@ -40,7 +40,7 @@ class LongAxisRecipe:
 
 FINDER = LongAxisRecipe(Design((16, 32, 48, 64), CLASSES, pixel_mm=3.5), steps=1200)
 OUTLINER = LongAxisRecipe(
-    Design((16, 32, 64, 96), CLASSES + HINGES, pixel_mm=USUAL_LV_MM / OUTLINER_LAYOUT.lv_pixels), steps=4500
+    Design((16, 32, 64, 96), CLASSES + HINGES, pixel_mm=USUAL_LV_MM / OUTLINER_LAYOUT.lv_pixels), steps=4900
 )
 
 

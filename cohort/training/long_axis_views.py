@@ -20,7 +20,6 @@ from cohort.kernels.values import Array
 CANVAS = Layout(shape=(256, 256), valve=(132, 132), lv_pixels=72)
 ROWS, COLUMNS = np.indices(CANVAS.shape, np.float32)
 VALVE_ROW, VALVE_COLUMN = CANVAS.valve
-EJECTING_SHARE = 0.45
 LV, RV, LA, RA = (CHANNEL[chamber] - 1 for chamber in Chamber)
 
 
@@ -154,19 +153,16 @@ def with_outflow_tract(picture: Picture, rng: Generator) -> Picture:
     seam = edge + np.clip(-behind / 3, -1, 3)
     opening = np.clip(1 + behind / rng.uniform(25, 55), 0, 1)
     sinus = rng.uniform(0.15, 0.45) * np.exp(-(((behind - 11) / 8) ** 2))
-    gap = rng.uniform(13, 26) * (opening**2 * (3 - 2 * opening) + sinus)
+    gap = rng.uniform(12, 21) * (opening**2 * (3 - 2 * opening) + sinus)
     result = picture.without_right_heart().warped(ROWS, np.maximum(COLUMNS, np.minimum(COLUMNS + gap, seam)))
 
     in_gap = (seam > COLUMNS) & (seam - gap < COLUMNS)
     past_valve = behind + rng.uniform(0, 0.6) * (hinge_column - COLUMNS)
     clear_blood = np.median(picture.image[picture.shares[LA] > 0.5])  # The LV's is darkened by trabeculae.
     blood = clear_blood * rng.uniform(0.85, 1.15) * (1 + 0.05 * texture(rng, 3) + 0.08 * texture(rng, 14))
-    if rng.random() < EJECTING_SHARE:  # Fast flow mottles the aorta, which can then pass for tissue.
-        mottling = rng.uniform(0.1, 0.35) * texture(rng, rng.uniform(2, 4)) - rng.uniform(0, 0.15)
-        blood *= np.maximum(1 + mottling * np.clip(past_valve / 4 + 1, 0, 1), 0.1)
     image = painted(result.image, in_gap, blood)
     is_wall = in_gap & (behind > 1) & ((seam - rng.uniform(1, 3) < COLUMNS) | (seam - gap + 1.5 > COLUMNS))
-    image = painted(image, is_wall, clear_blood * rng.uniform(0.2, 0.75), 0.7)
+    image = painted(image, is_wall, rng.uniform(0.2, 0.6), 0.7)
     cusps = past_valve - 5 * np.sin(np.pi * (seam - COLUMNS) / np.maximum(gap, 1))
     image = painted(image, in_gap & (np.abs(cusps) < 0.7), clear_blood * rng.uniform(0.4, 1.1), 0.7)
     result.hinges[MITRAL][0] = hinge_row, hinge_column
@@ -186,6 +182,5 @@ def other_views(picture: Picture, rng: Generator) -> list[Picture]:
     two_chamber = folded(picture, rng)
     if rng.random() < 0.6:
         two_chamber = with_other_neighbours(two_chamber, rng)
-    views = [two_chamber, with_other_neighbours(picture, rng)]
-    views += [with_outflow_tract(picture, rng), with_outflow_tract(picture, rng)]  # The hardest to learn.
+    views = [two_chamber, with_other_neighbours(picture, rng), with_outflow_tract(picture, rng)]
     return [mirrored(picture), *(mirrored(view) if rng.random() < 0.4 else view for view in views)]
