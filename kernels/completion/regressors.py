@@ -7,6 +7,7 @@ from cohort.kernels.values import Array
 
 VALVE_LEVELS_MM = (-15.0, 50.0)
 LENGTH_UNIT_MM = 10.0
+LEAST_SPACING_MM = 8.0  # A level is no surer for thinner slices, so they must not make an end seem shorter.
 FAR_MM = 30.0
 USUAL_AREA_MM2 = 500.0
 
@@ -19,7 +20,7 @@ def level_terms(profile: EndProfile) -> Array:
         profile.seen_mm,
         LENGTH_UNIT_MM * fullness,
         radii_mm / 3,
-        np.array([3 * profile.spacing_mm, 100.0]),
+        np.array([3 * max(profile.spacing_mm, LEAST_SPACING_MM), 100.0]),
     ]
     if profile.by_valves_mm is not None:
         parts.append(profile.by_valves_mm.clip(*VALVE_LEVELS_MM))
