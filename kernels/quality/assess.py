@@ -70,7 +70,8 @@ def image_findings(seen: Inspection) -> tuple[list[Finding], list[Finding]]:
         return of_scan + disorder, []
     if dark := list(dark_patches(view, seen.quality)):
         return of_scan, dark
-    late = list(slices_out_of_time(view, seen.timing)) or list(base_out_of_time(view, seen.timing))
+    depths_mm = seen.found.evidence.depths_mm if seen.found.evidence else None
+    late = list(slices_out_of_time(view, seen.timing)) or list(base_out_of_time(view, seen.timing, depths_mm))
     return (of_scan + late, []) if have_company(view, seen.timing, late) else (of_scan, late)
 
 

@@ -29,6 +29,7 @@ MOST_LOST_EF_POINTS = 3.0
 BASAL_TRUST = 0.5  # In systole the first slice may show an atrium, which fills as the ventricles empty.
 CLEAR_AGREEMENT, MOST_AGREEMENT_LOST = 0.3, 0.4
 CHANCE_AGREEMENT = 0.1
+MOST_VALVE_RISE_MM = 3.0  # In systole the valves descend. In sound stacks they seem to rise by 1 mm at most.
 
 
 def changes(view: CloseUp) -> Array:
@@ -166,12 +167,20 @@ def slices_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
             yield Finding(OUT_OF_TIME, message, slice=number, frame=frame)
 
 
-def base_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
-    """The valves pass through the first slice, so its blood tells little. Its walls still move with the next."""
-    first = slices_with_cavity(view)[0]
-    for by_lag in timing.agreement[first : first + 1]:
+def base_out_of_time(view: CloseUp, timing: Timing, depths_mm: Array | None) -> Iterator[Finding]:
+    """The valves pass through the first slice, so its blood tells little. Its walls still move with the next.
+
+    depths_mm: (slice, frame, valve) how far below the valves each image looks, if a network saw them.
+    """
+    first, (ed, es) = slices_with_cavity(view)[0], view.heart.phases
+    number = view.numbers[first]
+    if depths_mm is not None and np.mean(depths_mm[first, es] - depths_mm[first, ed]) > MOST_VALVE_RISE_MM:
+        yield Finding(
+            OUT_OF_TIME, f"slice {number} shows diastole when the others show systole", slice=number
+        )
+    elif first < len(timing.agreement):
+        by_lag = timing.agreement[first]
         if by_lag.max() > CLEAR_AGREEMENT and by_lag.max() - by_lag[0] > MOST_AGREEMENT_LOST:
-            number = view.numbers[first]
             yield Finding(OUT_OF_TIME, f"slice {number} doesn't move with the next", slice=number)
 
 

@@ -11,7 +11,7 @@ from cohort.kernels.quality.assess import image_findings
 from cohort.kernels.quality.features import image_features, stack_features, tissue_features
 from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.plausibility import implausibilities
-from cohort.kernels.quality.timing import have_company
+from cohort.kernels.quality.timing import base_out_of_time, have_company
 from cohort.kernels.segmentation.segment import Segmentation
 from cohort.kernels.values import Finding, Label
 from cohort.synthetic.phantom import Phantom
@@ -89,6 +89,15 @@ def test_a_late_slice_that_moves_with_the_next_is_not_alone(phantom, late, is_al
     pixels[late] = np.roll(pixels[late], FRAMES // 2, 1)
     seen = inspected(segmented(cine, pixels, masks))
     assert have_company(seen.view, seen.timing, [Finding("slice out of time", slice=3)]) != is_alone
+
+
+@pytest.mark.parametrize(("descent_mm", "late"), [(10, []), (0, []), (np.nan, []), (-10, [1])])
+def test_a_first_slice_whose_valves_rise_in_systole_is_late(phantom, descent_mm, late):
+    cine, masks = phantom
+    seen = inspected(segmented(cine, cine.pixels, masks))
+    depths_mm = np.full((len(masks), FRAMES, 2), 5.0)
+    depths_mm[:, seen.view.heart.phases[1]] -= descent_mm
+    assert [each.slice for each in base_out_of_time(seen.view, seen.timing, depths_mm)] == late
 
 
 @pytest.mark.parametrize(
