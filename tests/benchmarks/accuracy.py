@@ -22,6 +22,7 @@ from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.segmentation.labelling import Segmenter
 from cohort.kernels.segmentation.locate import Location
 from cohort.kernels.segmentation.segment import segment
+from cohort.kernels.segmentation.valves import ValvePlanes
 from cohort.kernels.values import Cine, Label
 from cohort.pipeline.model_files import weights_path
 from cohort.pipeline.models import load_models, read_weights
@@ -46,6 +47,7 @@ from tests.accuracy_figures import (
 )
 from tests.figures import Figure, report
 
+FAR_ABOVE = ValvePlanes(np.full((1, 2), -100.0))
 VOLUMES = ["lv_edv_ml", "lv_esv_ml", "lv_mass_g", "rv_edv_ml", "rv_esv_ml"]
 
 
@@ -101,7 +103,7 @@ def sunnybrook_errors(data, out):
 
 
 def loose_slice_dice(data, models):
-    """The networks alone, a slice at a time, around each drawn cavity of the unseen subjects."""
+    """The outlines alone, around each drawn cavity of the unseen subjects. One slice has no valve plane."""
     weights = read_weights(weights_path(models, "segmenter"))
     segmenter, found = Segmenter.from_weights(weights, torch.device("cpu"), "float32"), []
     for stack in sunnybrook_stacks(data / "sunnybrook/labelled-slices.zip"):
@@ -110,7 +112,7 @@ def loose_slice_dice(data, models):
                 cine = Cine(np.tile(image, (2, 1, 1, 1)), stack.pixel_mm, np.array([0, 10.0]), np.eye(4))
                 centre_mm = np.argwhere(truth).mean(0) * stack.pixel_mm
                 location = Location(Orientation((), False), centre_mm - 60, centre_mm + 60)
-                ours = segment(cine, location, segmenter).masks[0, 0] == Label.LV
+                ours = segment(cine, location, segmenter).ended_at(FAR_ABOVE).masks[0, 0] == Label.LV
                 found.append((stack.subject, 2 * (ours & truth).sum(), ours.sum() + truth.sum()))
     slices = pd.DataFrame(found, columns=["subject", "shared", "total"]).set_index("subject")
     subjects = slices.groupby("subject").sum()
@@ -181,6 +183,7 @@ def bowl_adults(data, models, scratch):
     uncut = ours[
         [row.status == "failed" or not reaches_the_edge(out, row.Index) for row in ours.itertuples()]
     ]
+    print(f"Bowl, causes among uncut hearts\n{uncut['causes'].explode().value_counts().to_string()}")
     errors = differences["ours - clinicians"]
     return [
         Figure("Bowl: SD of the LVEDV difference, mL", errors["lv_edv_ml"].std(), "<=", 11.5),
