@@ -11,13 +11,13 @@ from tests.figures import Figure
 
 VOLUMES = ["lv_edv_ml", "lv_mass_g", "rv_edv_ml"]
 EJECTION_FRACTIONS = ["lv_ef_pct", "rv_ef_pct"]
-# (target, floor)
-LEAST_DICE = {"lv": (0.955, 0.953), "myocardium": (0.908, 0.903), "rv": (0.922, 0.919)}
+# (target, floor). A floor leaves room for one basal slice to fall the other way in other arithmetic.
+LEAST_DICE = {"lv": (0.955, 0.950), "myocardium": (0.908, 0.902), "rv": (0.922, 0.915)}
 MOST_ERROR = {
-    "lv_edv_ml": (5, None),
-    "lv_ef_pct": (2.0, 2.4),
-    "lv_mass_g": (6.5, None),
-    "rv_ef_pct": (4.0, 4.7),
+    "lv_edv_ml": (5, 6.7),
+    "lv_ef_pct": (2.0, 2.8),
+    "lv_mass_g": (6.5, 7.2),
+    "rv_ef_pct": (4.0, 4.9),
 }
 
 

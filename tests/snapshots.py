@@ -1,5 +1,7 @@
 """What a folder holds, to tell whether a command changed it."""
 
+import re
+
 import pandas as pd
 
 
@@ -10,11 +12,12 @@ def snapshot(folder):
 
 
 def traces(out, subject_id):
-    """Files that hold the ID in their name, their bytes or a table."""
+    """Files that hold the ID in their name, their bytes or a table. The decimals of a number don't count."""
+    own_number = re.compile(rf"(?<!\d){subject_id}(?!\d)")
     return {
         file.name
         for file in out.rglob("*")
         if subject_id in str(file.relative_to(out))
-        or (file.is_file() and subject_id.encode() in file.read_bytes())
-        or (file.suffix == ".parquet" and subject_id in pd.read_parquet(file).to_csv())
+        or (file.is_file() and own_number.search(file.read_text("latin-1")))
+        or (file.suffix == ".parquet" and own_number.search(pd.read_parquet(file).to_csv()))
     }

@@ -11,14 +11,14 @@ from cohort.execution.fork_server import PRELOAD_VARIABLE
 
 
 def preload(modules: list[str]) -> None:
-    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the client to answer.
+    # Ctrl-C is for the client to answer, by closing the workers. They inherit this.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.disable()
     for module in modules:
         with suppress(Exception):  # A worker meets the same error, and can report it.
             import_module(module)
     gc.freeze()  # Else each worker's collector walks these objects, and so copies their pages.
     gc.enable()
-    signal.signal(signal.SIGINT, on_interrupt)
     # The server has nothing to save, and whoever reads our output would wait while it took torch apart.
     atexit.register(os._exit, 0)
 

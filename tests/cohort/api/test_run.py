@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -123,7 +124,9 @@ def test_masks_are_exported_on_the_inputs_own_grid(tmp_path):
     plain, turned = (nibabel.load(tmp_path / "masks" / name / "seg_sa.nii.gz") for name in layouts)
     np.testing.assert_allclose(plain.affine, cine.affine, atol=1e-5)
     np.testing.assert_array_equal(plain.dataobj, np.asarray(turned.dataobj)[:, :, ::-1].swapaxes(0, 1))
-    lv_ml = (plain.get_fdata()[..., 0] == 1).sum() * np.prod(plain.header.get_zooms()[:3]) / 1000
+    shares = json.loads((tmp_path / "masks/plain/seg_sa_shares.json").read_text())["shares"]["1"]
+    lv_voxels = (plain.get_fdata()[..., 0] == 1).sum((0, 1)) @ np.array(shares)[:, 0]
+    lv_ml = lv_voxels * np.prod(plain.header.get_zooms()[:3]) / 1000
     assert lv_ml == pytest.approx(records["plain"].rows["curves"]["lv_volume_ml"][0])
 
 
