@@ -31,6 +31,9 @@ from cohort.kernels.values import Array
 # Masks from another tool come without valve planes, so the base has a fit that does without.
 FITS = ("base", "base_without_valves", "apex")
 LIKE_SHARE, LEAST_LIKE_CASES = 0.22, 40
+# Under this chance, a stack that is extended may yet be whole. Few of the like stacks were, so one in ten is
+# taken to be, and the interval reaches down to the acquired volumes.
+SURE_CHANCE, WHOLE_ONE_IN = 0.8, 10
 # The standard errors of a level. The stack's is measured; the long axis's are assumed.
 STACK_SPREAD_MM, STACK_SPREAD_PER_MM = 2.0, 0.08
 LONG_AXIS_SPREAD_MM = {"base": 4.0, "apex": 6.0}
@@ -90,13 +93,12 @@ class EndFit:
         missing, (slope, intercept) = self.count(estimate, profile.spacing_mm), self.chance_weights
         terms = area_terms(profile, estimate.levels_mm, missing)[:MOST_IMPUTED]
         outward_mm = profile.spacing_mm * np.arange(1, len(terms) + 1)
-        return Shortfall(
-            missing=missing,
-            chance=float(expit(slope * estimate.shortness_mm + intercept)),
-            areas_mm2=without_specks((terms * self.area_weights).sum(-1)),
-            levels_mm=estimate.levels_mm - outward_mm[:, None],
-            errors_ml=self.like_errors(estimate.shortness_mm) * profile.ml_per_mm,
-        )
+        chance = float(expit(slope * estimate.shortness_mm + intercept))
+        areas_mm2 = without_specks((terms * self.area_weights).sum(-1))
+        errors_ml = self.like_errors(estimate.shortness_mm) * profile.ml_per_mm
+        if missing and chance < SURE_CHANCE:
+            errors_ml[::WHOLE_ONE_IN] = -areas_mm2.sum(0) * profile.spacing_mm / 1000
+        return Shortfall(missing, chance, areas_mm2, estimate.levels_mm - outward_mm[:, None], errors_ml)
 
     def like_errors(self, shortness_mm: float) -> Array:
         """Of the stacks that seemed about as short, and were treated alike."""

@@ -99,7 +99,7 @@ def completing_s(cine, models):
 
 
 def speed(data, models, _scratch):
-    """A Sunnybrook study stretched to 50 frames: whole with both ends open, and without two basal slices."""
+    """A Sunnybrook study stretched to 50 frames: whole with both ends open, and without three basal slices."""
     loaded = load_models(settings := Settings(models, device="cpu"), settings.provenance()["method"])
     cine = discover([data / "sunnybrook/studies/SCD0000101.zip"]).sources[0].read().stack
     found = segment(cine, locate(cine, loaded.locator), loaded.segmenter)
@@ -109,7 +109,7 @@ def speed(data, models, _scratch):
     cine = replace(cine, pixels=cine.pixels[:, frames], time_ms=None)
     (whole_s, added_to_whole), (short_s, added) = (
         completing_s(cut(cine, kept), loaded)
-        for kept in (slice(first, last + 1), kept_slices(ed_masks, "base", 2))
+        for kept in (slice(first, last + 1), kept_slices(ed_masks, "base", 3))
     )
     return [
         figure(f"Judging two open ends ({added_to_whole} added), core-seconds", whole_s, "<=", 0.1),

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from cohort.kernels.completion.complete import complete
+from cohort.kernels.completion.coverage import Estimate
+from cohort.kernels.completion.end_profile import EndProfile
 from cohort.kernels.completion.impute import between
 from cohort.kernels.completion.shortfall import Landmarks, Shortfall
 from cohort.kernels.geometry.heart import Heart
@@ -118,3 +120,12 @@ def test_a_blended_slice_keeps_its_area_when_the_cavity_fills_its_box():
     np.testing.assert_array_equal(
         np.bincount(between(heart, 1, 0.5)[1].ravel()), np.bincount(masks[0].ravel())
     )
+
+
+def test_a_close_decision_to_extend_allows_for_nothing_being_missing(heart, models):
+    fit = models.coverage.fits["base"]
+    profile = EndProfile.of(heart, np.full((3, 2), 25.0), None)
+    for margin_mm, may_be_whole in ((0.1, True), (20, False)):
+        shortfall = fit.shortfall(profile, Estimate(np.full(2, 35.0), fit.least_shortness_mm + margin_mm))
+        lower_ml = complete(heart, Told(shortfall), models.cascade, Landmarks()).limits.lower["lv_edv_ml"]
+        assert shortfall.missing and (lower_ml < heart.lv_curve.max() + 1) == may_be_whole
