@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/cohort demo -o demo
 
-test: lint types
+test: lint types site
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
@@ -28,6 +28,7 @@ benchmark: .venv/installed
 	$(BIN)/python -m tests.benchmarks.long_axis
 	$(BIN)/python -m tests.benchmarks.reports
 	$(BIN)/python -m tests.benchmarks.dashboard
+	$(BIN)/python -m tests.benchmarks.large_out
 	$(BIN)/python -m tests.benchmarks.soak
 	$(BIN)/python -m tests.benchmarks.scale
 	$(BIN)/python -m tests.benchmarks.commands
