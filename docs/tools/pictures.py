@@ -33,11 +33,13 @@ MYOCARDIUM_G_PER_ML = 1.05
 
 
 def slices_of(out: Path, name: str) -> tuple[dict, list[View]]:
-    """A visit's indices, and its slices that hold LV at end-diastole, from the base."""
+    """A visit's indices, and its slices that hold LV at end-diastole, from the base, without their shares."""
     record = (store := Store.open(out)).read_record(name)
     views = views_of(record, open_scans(store, record))
     return record.indices, [
-        view for view in views if (view.masks[record.indices["ed_frame"]] == Label.LV).any()
+        replace(view, shares=None)
+        for view in views
+        if (view.masks[record.indices["ed_frame"]] == Label.LV).any()
     ]
 
 
@@ -80,10 +82,14 @@ def completed_stack(out: Path, scratch: Path) -> None:
         f"With {CUT_SLICES} slices cut off: {cut_indices['lv_edv_acquired_ml']:.0f} mL."
         f" Completed: {cut_indices['lv_edv_ml']:.0f} mL",
     )
+    # Each slice stands below its original, and one that wasn't put back stays black.
+    imputed = sum(view.is_imputed for view in completed[:CUT_SLICES])
+    assert not completed[imputed].is_imputed
     rows = []
-    for caption, views in zip(captions, (whole, completed), strict=True):
-        tiles = [
-            tile(replace(view, title="Imputed" * view.is_imputed), indices["ed_frame"]) for view in views[:3]
+    for caption, views in zip(captions, (whole[: CUT_SLICES + 1], completed[: imputed + 1]), strict=True):
+        tiles = [Image.new("RGB", (TILE_PX, TILE_PX))] * (CUT_SLICES + 1 - len(views))
+        tiles += [
+            tile(replace(view, title="Imputed" * view.is_imputed), indices["ed_frame"]) for view in views
         ]
         heading = Image.new("RGB", (len(tiles) * TILE_PX, LINE_PX + INSET_PX))
         ImageDraw.Draw(heading).text((INSET_PX, INSET_PX), caption, "white", font())
