@@ -54,7 +54,7 @@ def repeatability_figures(table):
     return [
         Figure("Same forms: largest change of a volume or mass, %", same[VOLUMES].max(), "<=", 1),
         Figure("Same forms: largest change of an EF, points", same[EJECTION_FRACTIONS].max(), "<=", 0.5),
-        Figure("Like forms: worst of volumes and mass, % rms", like[VOLUMES].max(), "<=", 1.2),
-        Figure("Like forms: LVEF, points rms", like["lv_ef_pct"], "<=", 0.7),
-        Figure("Like forms: RVEF, points rms", like["rv_ef_pct"], "<=", 1.2),
+        Figure("Like forms: worst of volumes and mass, % rms", like[VOLUMES].max(), "<=", 1.2, 4.2),
+        Figure("Like forms: LVEF, points rms", like["lv_ef_pct"], "<=", 0.7, 1.1),
+        Figure("Like forms: RVEF, points rms", like["rv_ef_pct"], "<=", 1.2, 2.6),
     ]

@@ -199,7 +199,7 @@ def repeatability(data, models, _scratch):
     print(table.round(2).to_string(), f"Key frames minus every frame\n{gaps.round(2).to_string()}", sep="\n")
     return [
         *repeatability_figures(table.loc["whole cines"]),
-        Figure("Key frames against every frame: EF, points", gaps.abs().max().max(), "<=", 0.3),
+        Figure("Key frames against every frame: EF, points", gaps.abs().max().max(), "<=", 0.3, 5),
     ]
 
 
