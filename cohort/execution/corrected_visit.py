@@ -148,7 +148,7 @@ class Proposal:
         )
         return amendments, masks, as_text(f"mask of {which} from {' and '.join(path.name for path in paths)}")
 
-    def with_given_mask(self, given: GivenMask, scan: Scan) -> "Proposal":
+    def with_given_mask(self, given: GivenMask, scan: Scan) -> Proposal:
         """With the files of `run --masks`."""
         amendments, masks, changes = self.fitting(scan) or Amendments(""), None, []
         if path := given.paths.get(SHORT_AXIS):

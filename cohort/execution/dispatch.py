@@ -97,13 +97,13 @@ class Dispatcher:
             self.cluster.has_workers()
             self.fit_to_workers()
 
-    def next_ended(self) -> "Future[Status]":
+    def next_ended(self) -> Future[Status]:
         while True:
             self.watch()
             with suppress(Empty):
                 return self.ended.get(timeout=WATCH_EVERY_S)
 
-    def status_from(self, future: "Future[Status]") -> Status:
+    def status_from(self, future: Future[Status]) -> Status:
         """If the worker that held the status has gone since, Dask waits for another to do the visit again."""
         while future.status != "error":
             with suppress(TimeoutError):

@@ -37,7 +37,7 @@ class Surroundings(WorkerPlugin):
     umask: int
 
     @classmethod
-    def of_this_process(cls, visible_gpu: str) -> "Surroundings":
+    def of_this_process(cls, visible_gpu: str) -> Surroundings:
         umask = os.umask(0o077)
         os.umask(umask)
         return cls(os.environ | {VISIBLE: visible_gpu}, umask)

@@ -45,7 +45,7 @@ class Phantom:
     atrial_length_mm: float = 0.0
 
     @classmethod
-    def random(cls, seed: int) -> "Phantom":
+    def random(cls, seed: int) -> Phantom:
         rng = np.random.default_rng(seed)
         return cls(
             radius_mm=rng.uniform(25, 31),
@@ -58,7 +58,7 @@ class Phantom:
         )
 
     @classmethod
-    def whole(cls, seed: int) -> "Phantom":
+    def whole(cls, seed: int) -> Phantom:
         """The same ventricles as `random` gives, with atria."""
         return replace(cls.random(seed), atrial_length_mm=np.random.default_rng([seed, 1]).uniform(34, 48))
 

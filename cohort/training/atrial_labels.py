@@ -55,7 +55,7 @@ class Prompt:
     boxes: dict[Chamber, Array]
 
     @classmethod
-    def of(cls, row: "pd.Series[str]") -> "Prompt":
+    def of(cls, row: pd.Series[str]) -> Prompt:
         def numbers(column: str) -> Array:
             return np.array(row[column].split(), float)
 

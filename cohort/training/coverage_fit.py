@@ -44,7 +44,7 @@ class Case:
     whole_ml: Array
 
     @classmethod
-    def of(cls, stack: CutStack, seen_levels_mm: Array, fold: int) -> "Case":
+    def of(cls, stack: CutStack, seen_levels_mm: Array, fold: int) -> Case:
         heart, whole = stack.heart, stack.whole
         counted_mm2 = (whole.areas_mm2 * whole.shares)[:, whole.phases, Label.LV :]
         cavities_mm2 = counted_mm2[..., STRUCTURES.index(Label.LV)]
@@ -70,7 +70,7 @@ class Case:
         """One that lost only a part of a slice may be neither whole nor short."""
         return self.missing == 0 and self.lost_ml[LV_AT_ED] < WHOLE_LOST_SHARE * self.whole_ml[LV_AT_ED]
 
-    def without_valves(self) -> "Case":
+    def without_valves(self) -> Case:
         return replace(self, profile=replace(self.profile, by_valves_mm=None))
 
     def areas_to_draw_mm2(self, count: int) -> Array:
@@ -141,10 +141,10 @@ def fit_regressions(cases: Sequence[Case]) -> EndFit:
     levels_mm = terms @ level_weights
     shortness_weights = fit_shortness(cases, levels_mm[:, ED])
     shortness_mm = terms @ shortness_weights
-    estimates = list(map(Estimate, levels_mm, shortness_mm))
+    estimates = list(map(Estimate, levels_mm, shortness_mm, strict=True))
     spacings_mm = [case.profile.spacing_mm for case in cases]
     missing = np.array([case.missing for case in cases])
-    miscounts = missing - list(map(Estimate.lost_slices, estimates, spacings_mm))
+    miscounts = missing - list(map(Estimate.lost_slices, estimates, spacings_mm, strict=True))
     is_mendable = missing <= MOST_IMPUTED
     fit = EndFit(
         level_weights=level_weights,
@@ -158,7 +158,7 @@ def fit_regressions(cases: Sequence[Case]) -> EndFit:
         errors=np.zeros((0, len(PHASES), len(STRUCTURES))),
         error_shortness_mm=np.zeros(0),
     )
-    counts = list(map(fit.count, estimates, spacings_mm))
+    counts = list(map(fit.count, estimates, spacings_mm, strict=True))
     return replace(fit, area_weights=fit_areas(cases, levels_mm, counts))
 
 
@@ -172,7 +172,7 @@ class Outcome:
     error_ml: Array
 
     @classmethod
-    def of(cls, case: Case, fit: EndFit) -> "Outcome":
+    def of(cls, case: Case, fit: EndFit) -> Outcome:
         estimate, spacing_mm = fit.estimate(case.profile), case.profile.spacing_mm
         shortfall = fit.shortfall(case.profile, estimate)
         added_ml = shortfall.areas_mm2.sum(0) * spacing_mm / 1000

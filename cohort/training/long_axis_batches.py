@@ -63,7 +63,7 @@ class Pool:
     chances: Tensor
 
     @classmethod
-    def of(cls, frames: Sequence[LabelledFrame]) -> "Pool":
+    def of(cls, frames: Sequence[LabelledFrame]) -> Pool:
         groups, planes, drawn, hinges = [], [], [], []
         for group, picture in pictures_from(frames):
             image, shares = torch.from_numpy(picture.image), torch.from_numpy(picture.shares)
@@ -75,7 +75,7 @@ class Pool:
         chances = torch.tensor([SHARES[group] / groups.count(group) for group in groups])
         return cls(torch.stack(planes), torch.stack(drawn), torch.stack(hinges), chances)
 
-    def to(self, device: torch.device) -> "Pool":
+    def to(self, device: torch.device) -> Pool:
         return Pool(*(values.to(device) for values in vars(self).values()))
 
     def crops(self, picks: Tensor, places: Tensor, shrink: int) -> Tensor:

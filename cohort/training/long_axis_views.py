@@ -35,13 +35,13 @@ class Picture:
     drawn: Array
     hinges: Array
 
-    def without_right_heart(self) -> "Picture":
+    def without_right_heart(self) -> Picture:
         """The networks outline the right heart only in four-chamber views that have it on the left."""
         shares, drawn, hinges = self.shares.copy(), self.drawn.copy(), self.hinges.copy()
         shares[[RV, RA]], drawn[[RV, RA]], hinges[TRICUSPID] = 0, True, np.nan
         return Picture(self.image, shares, drawn, hinges)
 
-    def warped(self, rows: Array, columns: Array) -> "Picture":
+    def warped(self, rows: Array, columns: Array) -> Picture:
         """Each pixel taken from that row and column. The hinges are left for the caller to move."""
         image, *shares = (
             cv2.remap(

@@ -98,7 +98,7 @@ def choose_settings(cases: Sequence[Case], trials: Sequence[Trial]) -> tuple[Fit
     def appearance_error_mm(samples: int) -> float:
         appearance = learn_appearance(cases, samples)
         fits = [fit_by_appearance(heart, contours, fitter, appearance) for heart, contours, _ in trials]
-        return float(np.mean(list(map(contour_distance_mm, fits, trials))))
+        return float(np.mean(list(map(contour_distance_mm, fits, trials, strict=True))))
 
     return fitter, min(PROFILE_SAMPLES, key=appearance_error_mm)
 

@@ -67,7 +67,7 @@ def slices_beyond(heart: Heart, end: End, shortfall: Shortfall, cascade: Cascade
     )
     reach_mm = np.arange(1, len(pixels) + 1) * heart.spacing_mm
     depths_mm = heart.depth_mm[0] - reach_mm if end == "base" else heart.depth_mm[-1] + reach_mm
-    return list(map(NewSlice, depths_mm, pixels, masks))
+    return list(map(NewSlice, depths_mm, pixels, masks, strict=True))
 
 
 def slice_within(heart: Heart, depth_mm: float) -> NewSlice:

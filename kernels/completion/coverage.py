@@ -49,7 +49,7 @@ class Estimate(NamedTuple):
     levels_mm: Array
     shortness_mm: float
 
-    def moved(self, by_mm: float) -> "Estimate":
+    def moved(self, by_mm: float) -> Estimate:
         return Estimate(self.levels_mm + by_mm, self.shortness_mm + by_mm)
 
     def lost_slices(self, spacing_mm: float) -> float:

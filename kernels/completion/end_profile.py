@@ -30,7 +30,7 @@ class EndProfile:
     by_valves_mm: Array | None
 
     @classmethod
-    def of(cls, heart: Heart, seen_levels_mm: Array, valves_mm: Array | None) -> "EndProfile":
+    def of(cls, heart: Heart, seen_levels_mm: Array, valves_mm: Array | None) -> EndProfile:
         inward_mm = heart.depth_mm[heart.outer_trio] - heart.depth_mm[0]
         return cls(
             spacing_mm=heart.spacing_mm,

@@ -37,7 +37,7 @@ class Cascade:
     stages: tuple[BatchRunner, ...]
 
     @classmethod
-    def from_weights(cls, weights: Weights, device: torch.device) -> "Cascade":
+    def from_weights(cls, weights: Weights, device: torch.device) -> Cascade:
         design = GeneratorDesign(**weights.about["design"]) if "design" in weights.about else FORMAT_1_DESIGN
         stages = [Generator(design) for _ in range(STAGES)]
         for index, stage in enumerate(stages):

@@ -19,7 +19,7 @@ class Cutout:
     columns: slice
 
     @classmethod
-    def of(cls, whole: Cine) -> "Cutout":
+    def of(cls, whole: Cine) -> Cutout:
         brightest, darkest = whole.pixels.max((0, 1)), whole.pixels.min((0, 1))
         spans = []
         for along in (1, 0):
@@ -29,7 +29,7 @@ class Cutout:
             spans.append(slice(int(shown[0]), int(shown[-1]) + 1))
         return cls(whole, tuple(range(len(whole.pixels))), *spans)
 
-    def without(self, dropped: tuple[int, ...]) -> "Cutout":
+    def without(self, dropped: tuple[int, ...]) -> Cutout:
         """`dropped` counts slices of the whole scan."""
         slices = tuple(index for index in self.slices if index not in dropped)
         if dropped and len(slices) < LEAST_SLICES_LEFT:

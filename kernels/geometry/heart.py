@@ -41,7 +41,7 @@ class Heart:
     chosen_phases: tuple[int | None, int | None] = (None, None)
 
     @classmethod
-    def of(cls, cine: Cine, masks: Array, turn: Orientation, areas_mm2: Array | None = None) -> "Heart":
+    def of(cls, cine: Cine, masks: Array, turn: Orientation, areas_mm2: Array | None = None) -> Heart:
         """`masks` are laid out as the cine is, and every slice counts whole. Give their areas if they are known."""
         pixel_mm, turned = turn.pixel_mm(cine.pixel_mm), turn.view(masks)
         areas_mm2 = slice_areas_mm2(turned, pixel_mm) if areas_mm2 is None else areas_mm2
@@ -76,7 +76,7 @@ class Heart:
         """The frames of ED and ES."""
         return list(choose_phases(self.lv_curve, *self.chosen_phases))
 
-    def from_end(self, end: End) -> "Heart":
+    def from_end(self, end: End) -> Heart:
         """With that end's slice first."""
         if end == "base":
             return self

@@ -17,7 +17,7 @@ class Orientation:
     transposed: bool
 
     @classmethod
-    def from_brightness(cls, pixels: Array) -> "Orientation":
+    def from_brightness(cls, pixels: Array) -> Orientation:
         """Turn the centre of brightness into one octant. That follows the picture, not its layout."""
         brightest = pixels.max(1, keepdims=True).astype(np.float64)
         brightest -= brightest.min()
@@ -32,7 +32,7 @@ class Orientation:
     def reverses_slices(self) -> bool:
         return SLICE in self.flipped
 
-    def with_slices_reversed(self) -> "Orientation":
+    def with_slices_reversed(self) -> Orientation:
         return replace(self, flipped=tuple(sorted(set(self.flipped) ^ {SLICE})))
 
     def view(self, array: Array) -> Array:

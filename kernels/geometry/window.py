@@ -25,7 +25,7 @@ class Window:
         size = self.shape[axis]
         return self.centre_mm[axis] + (torch.arange(size) - (size - 1) / 2) * self.pixel_mm
 
-    def regridded(self, pixel_mm: float, stride: int) -> "Window":
+    def regridded(self, pixel_mm: float, stride: int) -> Window:
         """The same view or a little more, on other pixels. Its sides are multiples of `stride`."""
         rows, columns = (math.ceil(side * self.pixel_mm / pixel_mm / stride - 1e-6) for side in self.shape)
         return Window(self.centre_mm, (rows * stride, columns * stride), pixel_mm)

@@ -24,7 +24,7 @@ class Bearings:
     right_heart: Array
 
     @classmethod
-    def of_four_chamber(cls, plane: Plane, outlines: Outlines) -> "Bearings":
+    def of_four_chamber(cls, plane: Plane, outlines: Outlines) -> Bearings:
         apex, in_space = unit(plane.to_space[:, :2] @ outlines.towards_apex), plane.in_space
         tricuspid, mitral = (in_space(outlines.valve_mm(each).mean(0)) for each in (Chamber.RA, Chamber.LV))
         aside = tricuspid - mitral

@@ -47,7 +47,7 @@ class Pose:
     apex_mm: Array
     mirrored: bool = False
 
-    def with_on_the_left(self, point_mm: Array) -> "Pose":
+    def with_on_the_left(self, point_mm: Array) -> Pose:
         is_right = cross(self.apex_mm - self.valve_mm, point_mm - self.valve_mm) < 0
         return replace(self, mirrored=bool(is_right))
 
@@ -102,6 +102,6 @@ class LongAxisModel:
     outliner: Runner
 
     @classmethod
-    def from_weights(cls, weights: Weights, device: torch.device, precision: str) -> "LongAxisModel":
+    def from_weights(cls, weights: Weights, device: torch.device, precision: str) -> LongAxisModel:
         finder, outliner = (weights.part(name).unet() for name in ("finder", "outliner"))
         return cls(Runner(finder, device, "float32"), Runner(outliner, device, precision))

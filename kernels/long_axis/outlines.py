@@ -71,7 +71,7 @@ class Outlines:
         return masks
 
     @classmethod
-    def of_masks(cls, masks: Array, pixel_mm: tuple[float, float]) -> "Outlines":
+    def of_masks(cls, masks: Array, pixel_mm: tuple[float, float]) -> Outlines:
         """From (frame, row, column) labels, each with an LV. A chamber that some frame lacks is left out."""
         frames = []
         for mask in masks:

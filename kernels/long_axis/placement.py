@@ -34,7 +34,7 @@ class Plane:
     to_space: Array
 
     @classmethod
-    def of(cls, cine: Cine, to_patient: Array | None = None) -> "Plane":
+    def of(cls, cine: Cine, to_patient: Array | None = None) -> Plane:
         """In patient coordinates, or in those that `to_patient` starts from."""
         affine = cine.affine if to_patient is None else np.linalg.inv(to_patient) @ cine.affine
         return cls(affine[:3, [1, 0, 3]] / [*cine.pixel_mm, 1])
@@ -52,7 +52,7 @@ class Plane:
     def distance_mm(self, points_mm: Array) -> Array:
         return np.asarray((points_mm - self.to_space[:, 2]) @ self.normal)
 
-    def moved(self, shift_mm: Array) -> "Plane":
+    def moved(self, shift_mm: Array) -> Plane:
         return replace(self, to_space=self.to_space + np.outer(shift_mm, [0, 0, 1]))
 
 

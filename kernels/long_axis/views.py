@@ -31,7 +31,7 @@ class Stack:
     axis: LvAxis | None
 
     @classmethod
-    def of(cls, heart: Heart, cine: Cine) -> "Stack":
+    def of(cls, heart: Heart, cine: Cine) -> Stack:
         try:
             return cls(heart, frame_phases(cine), find_lv_axis(heart))
         except VisitError:

@@ -74,7 +74,7 @@ class BatchRunner:
     def in_batches(self, inputs: list[Tensor]) -> list[Any]:
         while True:
             try:
-                return list(map(self.network, *(each.split(self.batch_size) for each in inputs)))
+                return list(map(self.network, *(each.split(self.batch_size) for each in inputs), strict=True))
             except torch.OutOfMemoryError:
                 if self.batch_size == 1:
                     raise

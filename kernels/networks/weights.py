@@ -33,7 +33,7 @@ class Weights:
         return safetensors.torch.save(tensors | {ABOUT: torch.tensor(list(about), dtype=torch.uint8)})
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Weights":
+    def from_bytes(cls, data: bytes) -> Weights:
         tensors = safetensors.torch.load(data)
         about = json.loads(tensors.pop(ABOUT).numpy().tobytes())
         return cls(tensors, tuple(about.pop("subjects")), about)
@@ -48,17 +48,17 @@ class Weights:
         return {name: value.numpy() for name, value in self.under(prefix).items()}
 
     @classmethod
-    def of_parts(cls, **parts: "Weights") -> "Weights":
+    def of_parts(cls, **parts: Weights) -> Weights:
         """Several networks as one model."""
         tensors = {k: v for name, part in parts.items() for k, v in prefixed(name, part.tensors).items()}
         subjects = {subject for part in parts.values() for subject in part.subjects}
         return cls(tensors, tuple(sorted(subjects)), {name: part.about for name, part in parts.items()})
 
-    def part(self, name: str) -> "Weights":
+    def part(self, name: str) -> Weights:
         return Weights(self.under(name), self.subjects, self.about[name])
 
     @classmethod
-    def of_unet(cls, network: UNet, subjects: tuple[str, ...]) -> "Weights":
+    def of_unet(cls, network: UNet, subjects: tuple[str, ...]) -> Weights:
         return cls(network.state_dict(), subjects, {"design": asdict(network.design)})
 
     def unet(self) -> UNet:

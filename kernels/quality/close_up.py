@@ -42,7 +42,7 @@ class CloseUp:
     grain: Array
 
     @classmethod
-    def of(cls, heart: Heart, numbers: tuple[int, ...], imaged: Array) -> "CloseUp":
+    def of(cls, heart: Heart, numbers: tuple[int, ...], imaged: Array) -> CloseUp:
         """`imaged` is what `imaged_area` gives."""
         window = Window(heart.centre_mm, (SIDE, SIDE), PIXEL_MM)
         spans = without_padding(window.covered(imaged.shape, heart.pixel_mm), imaged)

@@ -19,7 +19,7 @@ class Forest:
     chance: Array
 
     @classmethod
-    def of(cls, classifier: Any) -> "Forest":
+    def of(cls, classifier: Any) -> Forest:
         """From scikit-learn's fitted RandomForestClassifier."""
         trees = [estimator.tree_ for estimator in classifier.estimators_]
         roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])

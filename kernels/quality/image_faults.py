@@ -109,7 +109,7 @@ class ImageQuality:
     darkest_patch: Array
 
     @classmethod
-    def of(cls, view: CloseUp, likeness: Likeness) -> "ImageQuality":
+    def of(cls, view: CloseUp, likeness: Likeness) -> ImageQuality:
         grainy = graininess(view)
         # Near the apex contrast fades, and near the coil grain grows. Only noise raises both measures.
         noise = np.minimum(times_usual(view, grainy), times_usual(view, view.grain))

@@ -22,7 +22,7 @@ class Inspection:
     timing: Timing
 
     @classmethod
-    def of(cls, found: Segmentation, numbers: tuple[int, ...]) -> "Inspection":
+    def of(cls, found: Segmentation, numbers: tuple[int, ...]) -> Inspection:
         """`numbers` gives the place in the stored scan of each of the cine's slices."""
         imaged = imaged_area(found.heart)
         view = CloseUp.of(found.heart, numbers[::-1] if found.turn.reverses_slices else numbers, imaged)

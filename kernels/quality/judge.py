@@ -26,7 +26,7 @@ class Judge:
     usual: Features
 
     @classmethod
-    def from_weights(cls, weights: Weights) -> "Judge":
+    def from_weights(cls, weights: Weights) -> Judge:
         forest, about = Forest(**weights.arrays("forest")), weights.about
         if "features" in about:
             return cls(forest, about["threshold"], tuple(about["features"]), about["features"])

@@ -36,7 +36,7 @@ class Likeness:
     shifts: Array
 
     @classmethod
-    def of(cls, view: CloseUp) -> "Likeness":
+    def of(cls, view: CloseUp) -> Likeness:
         spectra = np.fft.fft2(anatomy(view))
         count = len(spectra)
         # The inverse transform, at those shifts only.

@@ -134,7 +134,7 @@ class Timing:
     lost_strokes: Array
 
     @classmethod
-    def of(cls, view: CloseUp) -> "Timing":
+    def of(cls, view: CloseUp) -> Timing:
         changing = changes(view)
         steps = np.linalg.norm(np.roll(changing, -1, 1) - changing, axis=2)
         motion = np.sqrt(np.square(changing).mean((1, 2)))

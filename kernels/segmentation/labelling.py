@@ -54,7 +54,7 @@ class Segmenter:
     fine: Runner
 
     @classmethod
-    def from_weights(cls, weights: Weights, device: torch.device, precision: str) -> "Segmenter":
+    def from_weights(cls, weights: Weights, device: torch.device, precision: str) -> Segmenter:
         return cls(*(Runner(weights.part(name).unet(), device, precision) for name in ("fast", "fine")))
 
     @property

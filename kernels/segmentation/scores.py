@@ -96,7 +96,9 @@ class Frames:
             views = torch.stack([trios.flip(axes) for axes in self.mirrors])
             scores = self.network(views.flatten(0, 2)).unflatten(0, views.shape[:3])
             scores = scores.to(torch.float32, memory_format=torch.contiguous_format)
-            mean = reduce(torch.add, map(torch.flip, scores, self.mirrors)).div_(len(self.mirrors))
+            mean = reduce(torch.add, map(torch.flip, scores, self.mirrors, strict=True)).div_(
+                len(self.mirrors)
+            )
             mean[:, :, 1 : len(Label)] -= mean[:, :, :1]
             parts.append(mean[:, :, 1:])
         return torch.cat(parts)
@@ -124,7 +126,7 @@ class Summary:
     depths_mm: Array
 
     @classmethod
-    def of(cls, outputs: Tensor, window: Window) -> "Summary":
+    def of(cls, outputs: Tensor, window: Window) -> Summary:
         coarse = outputs[..., ::COARSE_STRIDE, ::COARSE_STRIDE]
         leads, depth_maps = coarse[:, :, :STRUCTURES], coarse[:, :, STRUCTURES:]
         chances = torch.cat([torch.zeros_like(leads[:, :, :1]), leads], 2).softmax(2)

@@ -53,14 +53,14 @@ class Segmentation:
     es_frame: int | None = None
 
     @classmethod
-    def of_masks(cls, cine: Cine, masks: Array, turn: Orientation) -> "Segmentation":
+    def of_masks(cls, cine: Cine, masks: Array, turn: Orientation) -> Segmentation:
         """Masks that are laid out as the cine is, and count as they stand."""
         outlines = turn.view(masks)
         areas_mm2 = slice_areas_mm2(outlines, cine.pixel_mm)
         planes = ValvePlanes.of_masks(areas_mm2, turn.depth_mm(cine))
         return cls(cine, turn, (slice(None), slice(None)), outlines, planes, np.ones(areas_mm2.shape))
 
-    def ended_at(self, planes: ValvePlanes) -> "Segmentation":
+    def ended_at(self, planes: ValvePlanes) -> Segmentation:
         return replace(self, planes=planes, shares=planes.shares(self.turn.depth_mm(self.cine)))
 
     @property

@@ -45,7 +45,7 @@ class ValvePlanes:
     depth_mm: Array
 
     @classmethod
-    def of_masks(cls, areas_mm2: Array, slice_mm: Array) -> "ValvePlanes":
+    def of_masks(cls, areas_mm2: Array, slice_mm: Array) -> ValvePlanes:
         """At the top of each ventricle's first slice, from (slice, frame, label) areas."""
         tops_mm = slice_mm - slabs_mm(slice_mm) / 2
         firsts = [(areas_mm2[:, :, CAVITY_BELOW[valve]] > 0).argmax(0) for valve in VALVES]
@@ -117,7 +117,7 @@ class SecondOpinion:
     gap_mm: float
 
     @classmethod
-    def of(cls, drawn_mm2: Array, outlined_mm2: Array, below_mm: Array, gap_mm: float) -> "SecondOpinion":
+    def of(cls, drawn_mm2: Array, outlined_mm2: Array, below_mm: Array, gap_mm: float) -> SecondOpinion:
         """From (slice, frame, valve) areas of the cavities. Two networks never draw quite the same area."""
         ratios = drawn_mm2 / (outlined_mm2 + LEAST_AREA_MM2)
         return cls(np.interp(ratios, [ABSENT_RATIO, PRESENT_RATIO], [0, 1]), below_mm, gap_mm)

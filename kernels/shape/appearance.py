@@ -26,7 +26,7 @@ class View:
     to_fit: Tensor
 
     @classmethod
-    def of(cls, pixels: Array, to_fit: Array) -> "View":
+    def of(cls, pixels: Array, to_fit: Array) -> View:
         images = torch.from_numpy(pixels.astype(np.float32, order="C"))
         return cls(images.sub_(images.min()).sqrt_(), torch.tensor(to_fit, dtype=torch.float32))
 
@@ -79,7 +79,7 @@ class Appearance:
     whiteners: Tensor
 
     @classmethod
-    def of(cls, patches: Tensor, profiles: Tensor) -> "Appearance":
+    def of(cls, patches: Tensor, profiles: Tensor) -> Appearance:
         groups = [edges(profiles[patches == patch]) for patch in range(PATCHES)]
         covariances = torch.stack([group.T.cov() for group in groups])
         size = covariances.shape[-1]

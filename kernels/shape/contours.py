@@ -60,7 +60,7 @@ class Contours:
     valid: Tensor
     extents_mm: Tensor
 
-    def of_frames(self, frames: list[int]) -> "Contours":
+    def of_frames(self, frames: list[int]) -> Contours:
         return replace(
             self, points=self.points[frames], valid=self.valid[frames], extents_mm=self.extents_mm[frames]
         )

@@ -33,7 +33,7 @@ class ShapeKit:
     handedness: Array
 
     @classmethod
-    def from_weights(cls, weights: Weights) -> "ShapeKit":
+    def from_weights(cls, weights: Weights) -> ShapeKit:
         fitter = Fitter(ShapeModel(**weights.under("model")), **weights.about["fitter"])
         return cls(fitter, Appearance(**weights.under("appearance")), weights.tensors["handedness"].numpy())
 

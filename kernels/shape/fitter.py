@@ -47,14 +47,14 @@ class Crossings:
     def surface(self) -> Tensor:
         return self.vertex // SURFACE_VERTICES
 
-    def where(self, is_kept: Tensor) -> "Crossings":
+    def where(self, is_kept: Tensor) -> Crossings:
         return Crossings(*(values[is_kept] for values in vars(self).values()))
 
-    def shifted(self, vertices: int) -> "Crossings":
+    def shifted(self, vertices: int) -> Crossings:
         """The same edges, that many vertices further on: those of another surface."""
         return Crossings(self.plane, self.start + vertices, self.stop + vertices, self.share)
 
-    def joined_with(self, other: "Crossings") -> "Crossings":
+    def joined_with(self, other: Crossings) -> Crossings:
         return Crossings(*map(torch.cat, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 

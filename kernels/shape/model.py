@@ -29,7 +29,7 @@ class ShapeModel:
     spreads: Tensor
 
     @classmethod
-    def of(cls, shapes: Tensor) -> "ShapeModel":
+    def of(cls, shapes: Tensor) -> ShapeModel:
         """Generalised Procrustes analysis of (n, surface, ring, spoke, 3), then principal components."""
         points = shapes.flatten(1, 3)
         centred = points - points.mean(1, keepdim=True)

@@ -25,7 +25,7 @@ from cohort.storage.store.reviews import Seen
 
 # Those of this kernel. Running a cell again can't close its old dashboard, so the new one stops
 # the others' threads. One that is still on a page starts its own again at that page's next sign of life.
-DASHBOARDS: "weakref.WeakSet[Dashboard]" = weakref.WeakSet()
+DASHBOARDS: weakref.WeakSet[Dashboard] = weakref.WeakSet()
 
 
 class Dashboard:

@@ -58,7 +58,7 @@ class Folded:
     """Closed on screen, and open in print."""
 
     summary: str
-    blocks: list["Block"]
+    blocks: list[Block]
     kind: str = field(default="folded", init=False)
 
 

@@ -166,5 +166,5 @@ def meets(people: pd.DataFrame, where: str, answers: Collection[str]) -> pd.Seri
         return condition.truth(ast.parse(source, mode="eval").body).fillna(False).astype(bool)
     except UsageError:
         raise
-    except (SyntaxError, ValueError, TypeError, AttributeError, KeyError, RecursionError):
+    except SyntaxError, ValueError, TypeError, AttributeError, KeyError, RecursionError:
         raise UsageError(f"can't understand --where {where!r}: {HINT}") from None

@@ -123,7 +123,7 @@ def all_limits(
     """
     n, mean, sd, _ = moments(values)
     bounds, reach = np.reshape(possible, (-1, 2)).astype(float), prediction_factor(n) * sd
-    choices = list(map(scales_for, possible, is_skewed))
+    choices = list(map(scales_for, possible, is_skewed, strict=True))
     while True:
         names = np.array([each[0] for each in choices], str)
         limits, has_failed = limits_on(names, values, bounds), np.zeros(len(values), bool)

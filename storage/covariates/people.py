@@ -35,7 +35,7 @@ class WideFile:
     unread: list[str]
 
     @classmethod
-    def of(cls, path: Path, unread: list[str]) -> "WideFile":
+    def of(cls, path: Path, unread: list[str]) -> WideFile:
         return cls(str(path.absolute()), path.stat().st_size, path.stat().st_mtime, unread)
 
 

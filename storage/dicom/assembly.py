@@ -69,7 +69,7 @@ def assemble(stack: Sequence[Acquisition]) -> Cine:
         images = decode(acquisition.nearest_images(frames, by_time))
         if (dtype := np.promote_types(pixels.dtype, images.dtype)) != pixels.dtype:
             pixels = pixels.astype(dtype) if index else np.zeros(shape, dtype)
-        rows, columns = map(slice, (start - low).astype(int), (stop - low).astype(int))
+        rows, columns = map(slice, (start - low).astype(int), (stop - low).astype(int), strict=True)
         pixels[index, :, rows, columns] = np.flip(images.swapaxes(1, 2) if swapped else images, flips)
 
     depths = depths_mm(stack, reference.normal)

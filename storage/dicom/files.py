@@ -72,7 +72,7 @@ class ElementReader:
                 file.seek(position)
                 try:
                     element = next(parser, None)
-                except (EOFError, OSError, struct.error):
+                except EOFError, OSError, struct.error:
                     if not (unclosed := unclosed_element(data, position, self.encoding[0])):
                         raise
                     element, parser = unclosed[0], data_element_generator(file, *self.encoding)

@@ -64,7 +64,7 @@ class Header(Keywords):
         )
         return not is_marked and Keywords.is_magnitude(self)
 
-    def frames(self, count: int) -> list["Header"]:
+    def frames(self, count: int) -> list[Header]:
         """A header for each frame: its own functional groups, then the shared ones, then the file's elements."""
         shared, own = self.get("SharedFunctionalGroupsSequence"), self.get("PerFrameFunctionalGroupsSequence")
         if not shared and not own:

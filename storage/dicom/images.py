@@ -119,7 +119,7 @@ def read_images(members: Iterable[Member]) -> tuple[list[Image], list[str]]:
         elif looks_like_dicom(name, data):
             try:
                 found += images_in(name, files.read(data), converted)
-            except (VisitError, MemoryError):
+            except VisitError, MemoryError:
                 raise
             except Exception as error:  # pydicom raises a dozen kinds on broken files.
                 damaged.append(f"{name}: {error}")

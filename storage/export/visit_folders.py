@@ -27,7 +27,7 @@ def is_same_unpacked(path: Path, packed: bytes) -> bool:
     try:
         with gzip.open(path) as file:
             return file.read(len(content) + 1) == content
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         return False
 
 

@@ -53,7 +53,7 @@ def inflate(archive: zipfile.ZipFile, file: BinaryIO, entry: zipfile.ZipInfo) ->
         file.seek(entry.header_offset)
         file.seek(sum(LOCAL_HEADER.unpack(file.read(LOCAL_HEADER.size))), 1)
         data = deflate.deflate_decompress(file.read(entry.compress_size), entry.file_size)
-    except (deflate.DeflateError, zipfile.BadZipFile, zlib.error, struct.error, EOFError):
+    except deflate.DeflateError, zipfile.BadZipFile, zlib.error, struct.error, EOFError:
         return damaged
     return bytes(data) if deflate.crc32(data) == entry.CRC else damaged
 
@@ -97,7 +97,7 @@ class BoundedTarInfo(tarfile.TarInfo):
     """tarfile reads a long name or an extended header whole, before its entry is seen."""
 
     @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "BoundedTarInfo":
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> BoundedTarInfo:
         entry = super().frombuf(buf, encoding, errors)
         if not entry.isfile() and entry.size > MOST_TAR_HEADER_BYTES:
             raise tarfile.ReadError("a header is too long")

@@ -32,7 +32,7 @@ def contents_of(path: Path, with_checksums: bool) -> frozenset[tuple[str, int, i
             return frozenset([("", path.stat().st_size, crc_of(path))])
         with path.open("rb") as file:
             entries = [entry for entry in zipfile.ZipFile(file).infolist() if is_content(entry.filename)]
-    except (OSError, zipfile.BadZipFile, NotImplementedError, ValueError):
+    except OSError, zipfile.BadZipFile, NotImplementedError, ValueError:
         return None
     return frozenset(
         (PurePosixPath(e.filename).name, e.file_size, e.CRC if with_checksums else 0) for e in entries

@@ -28,7 +28,7 @@ class Exam:
     def add_part(self, part: Part, seen: Sequence[Glimpse]) -> None:
         self.join(Exam([part], [part.path], list(seen), part.file_count))
 
-    def join(self, other: "Exam") -> None:
+    def join(self, other: Exam) -> None:
         self.parts += other.parts
         self.paths += other.paths
         self.seen += other.seen

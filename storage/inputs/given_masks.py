@@ -48,7 +48,7 @@ class GivenMask:
             return set()
         return {view for view, path in self.paths.items() if OwnFiles(path.parent).is_ours(path.name)}
 
-    def without(self, views: set[str]) -> "GivenMask | None":
+    def without(self, views: set[str]) -> GivenMask | None:
         paths = {view: path for view, path in self.paths.items() if view not in views}
         return GivenMask(paths, self.numbers) if paths else None
 
@@ -61,7 +61,7 @@ class GivenMasks:
     numbers: tuple[int, ...]
 
     @classmethod
-    def of(cls, folder: Path, labels: str | None) -> "GivenMasks":
+    def of(cls, folder: Path, labels: str | None) -> GivenMasks:
         """Tools disagree on the order of the ventricles' labels, so it has no default."""
         pairs = [
             re.fullmatch(r"\s*(\w+)\s*=\s*([1-9]\d?)\s*", pair) for pair in (labels or "").lower().split(",")

@@ -110,7 +110,7 @@ class Part:
             try:
                 self.seen[count] = list(glimpses(self.members(count)))
                 self.seen[count] = self.seen[count] or list(islice(glimpses(self.members(MOST_FILES)), count))
-            except (OSError, VisitError):  # Reading will meet the same fault, and report it.
+            except OSError, VisitError:  # Reading will meet the same fault, and report it.
                 self.seen[count], self.is_unreadable = [], True
         return self.seen[count]
 

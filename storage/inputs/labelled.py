@@ -40,7 +40,7 @@ class Reference:
         """(label,). A structure that no slice of any frame holds was not drawn, as when only the LV was."""
         return np.array([(self.masks == label).any() for label in Label])
 
-    def base_first(self) -> "Reference":
+    def base_first(self) -> Reference:
         """Turned so that the wider end of the ventricles comes first."""
         areas = np.trim_zeros(np.count_nonzero(self.masks, axis=(2, 3)).max(1))
         if areas[: len(areas) // 2].sum() >= areas[::-1][: len(areas) // 2].sum():

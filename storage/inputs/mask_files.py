@@ -106,7 +106,7 @@ def read_saved(path: Path) -> SavedMask:
     try:
         with on_disk(path) as file:
             return read_nrrd(file) if name.endswith(".nrrd") else read_nifti(file)
-    except (VisitError, MemoryError):
+    except VisitError, MemoryError:
         raise
     except Exception as error:  # The two libraries raise a dozen kinds on broken files.
         raise VisitError("unreadable mask", f"{path}: {error}") from error

@@ -37,7 +37,7 @@ def naming(path: Path) -> Iterator[None]:
     """Blame the file for whatever goes wrong in decoding it."""
     try:
         yield
-    except (VisitError, MemoryError):
+    except VisitError, MemoryError:
         raise
     except Exception as error:  # nibabel raises a dozen kinds on broken files.
         if isinstance(error, OSError) and (error.errno or not path.exists()):

@@ -44,7 +44,7 @@ class Outline:
     def is_whole(self) -> bool:
         return self.slices >= LEAST_SLICES and self.frames >= LEAST_FRAMES
 
-    def crosses(self, stack: "Outline") -> bool:
+    def crosses(self, stack: Outline) -> bool:
         """Whether it is a cine of one slice along the stack's axis."""
         return self.slices == 1 < self.frames and abs(self.normal @ stack.normal) <= LONG_AXIS_COSINE
 
@@ -55,7 +55,7 @@ def outline_of(path: Path) -> Outline:
     try:
         with opened(path) as image:
             grid = grid_of(image, path.name)
-    except (VisitError, OSError):
+    except VisitError, OSError:
         return Outline(path, 0, 0, np.eye(4), is_plain)
     by_series = without_ending(path.name).endswith(f"_{sidecar.series_number}")
     study = (*STUDY_TIME.findall(path.name), *map(sidecar.text, ("PatientID", "StudyInstanceUID")))

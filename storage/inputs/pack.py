@@ -31,7 +31,7 @@ def write_pack(path: Path, stacks: Sequence[LabelledStack]) -> None:
             (heart.min(0) + heart.max(0)) // 2,
             (HALF_SIDE_MM / np.array(stack.pixel_mm)).astype(int),
         )
-        box = (slice(None), *map(slice, np.maximum(centre - half, 0), centre + half))
+        box = (slice(None), *map(slice, np.maximum(centre - half, 0), centre + half, strict=True))
         roots = np.sqrt(stack.images[box].astype(np.float32) - stack.images[box].min())
         arrays[f"images{index}"] = np.rint(roots * 255 / roots.max()).astype(np.uint8)
         arrays[f"masks{index}"], arrays[f"drawn{index}"] = stack.masks[box], stack.drawn

@@ -25,7 +25,7 @@ def first_glimpse(source: Source) -> Glimpse | None:
             archive_members(source.paths[0]) if source.layout == "archive" else starts_of(source.files())
         )
         return next(glimpses(members), None)
-    except (OSError, VisitError):
+    except OSError, VisitError:
         return None
 
 
@@ -34,7 +34,7 @@ def is_second_download(source: Source, original: Source) -> bool:
     if (
         source.paths
         and len(source.paths) == len(original.paths)
-        and all(map(are_copies, source.paths, original.paths))
+        and all(map(are_copies, source.paths, original.paths, strict=True))
     ):
         return True
     own, theirs = first_glimpse(source), first_glimpse(original)

@@ -83,5 +83,5 @@ def readable_sidecar(nifti: Path) -> Sidecar:
     """For discovery: a damaged one says nothing here, and reading the visit will report it."""
     try:
         return read_sidecar(nifti)
-    except (VisitError, OSError):
+    except VisitError, OSError:
         return Sidecar()

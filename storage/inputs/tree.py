@@ -36,12 +36,12 @@ class Folder:
     path: Path
     archives: list[Path] = field(default_factory=list)
     niftis: list[Path] = field(default_factory=list)
-    folders: list["Folder"] = field(default_factory=list)
+    folders: list[Folder] = field(default_factory=list)
     has_dicom: bool = False
     has_other_files: bool = False
     fault: str | None = None
 
-    def walk(self) -> Iterator["Folder"]:
+    def walk(self) -> Iterator[Folder]:
         yield self
         for folder in self.folders:
             yield from folder.walk()

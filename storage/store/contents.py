@@ -77,7 +77,7 @@ class Contents:
         """None where there is none, or a power cut left it unfinished: the visit is then measured again."""
         try:
             fields = json.loads(self.record_path(name).read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         return record_from(fields)
 

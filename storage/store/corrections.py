@@ -93,7 +93,7 @@ class History:
 
     def followed_by(
         self, action: Action, what: str, amendments: Amendments | None = None, who: str | None = None
-    ) -> "History":
+    ) -> History:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         return History((*self.steps, Step(who or login_name(), now, what, action, amendments)))
 
@@ -101,7 +101,7 @@ class History:
 def login_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
+    except KeyError, OSError:  # A container's user may have no name.
         return "unknown"
 
 

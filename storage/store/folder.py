@@ -64,7 +64,7 @@ def check_unused(root: Path) -> None:
 @dataclass(frozen=True)
 class Store(Contents):
     @classmethod
-    def open(cls, out: PathLike) -> "Store":
+    def open(cls, out: PathLike) -> Store:
         """An existing output folder."""
         store = cls(root := location(out))
         if not (root / MARKER).is_file():
@@ -73,7 +73,7 @@ class Store(Contents):
         return store
 
     @classmethod
-    def create(cls, out: PathLike) -> "Store":
+    def create(cls, out: PathLike) -> Store:
         """Open `out`, making it if it is absent or empty."""
         if not ((root := location(out)) / MARKER).exists():
             check_unused(root)

@@ -68,7 +68,7 @@ class Record:
     def causes(self) -> set[str]:
         return {finding.cause for finding in self.faults}
 
-    def failed_with(self, error: Exception) -> "Record":
+    def failed_with(self, error: Exception) -> Record:
         """Only a fault in the scan itself is sure to come again; any other is tried again by the next run."""
         if isinstance(error, VisitError):
             return replace(self, status="failed", findings=[error.finding()], retry=False)
@@ -77,7 +77,7 @@ class Record:
         findings = [Finding(cause, str(error), "failure")]
         return replace(self, status="failed", findings=findings, retry=True, traceback=trace)
 
-    def keeping_scans_of(self, earlier: "Record | None") -> "Record":
+    def keeping_scans_of(self, earlier: Record | None) -> Record:
         """A failure that leaves stored scans as they are. A later run can measure those again."""
         return (
             replace(self, origin=earlier.origin, stored=True, retry=True)

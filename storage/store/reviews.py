@@ -73,7 +73,7 @@ class Seen:
     entries: int
 
     @classmethod
-    def of(cls, record: Record, review: Review) -> "Seen":
+    def of(cls, record: Record, review: Review) -> Seen:
         return cls(record.name, result_digest(record), len(review.history))
 
 
@@ -115,7 +115,7 @@ def read_review(path: Path) -> Review:
         else:
             history = history_of_format_1(stored)
         return Review(stored["subject_id"], stored["visit"], history)
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+    except json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError:
         raise UsageError(f"{path} is damaged: delete it, and review that visit again") from None
 
 

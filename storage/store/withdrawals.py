@@ -75,7 +75,7 @@ class Matching:
     lookalikes: dict[str, str]
 
     @classmethod
-    def of(cls, given: Iterable[str], known: set[str], withdrawn: set[str]) -> "Matching":
+    def of(cls, given: Iterable[str], known: set[str], withdrawn: set[str]) -> Matching:
         """`known` are the IDs that visits go by, and `withdrawn` those that were removed earlier."""
         listed = list(dict.fromkeys(map(composed, given)))
         unlisted = {loosely(each): each for each in sorted(known - with_usual_names(listed) - withdrawn)}

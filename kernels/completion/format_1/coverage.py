@@ -83,7 +83,7 @@ class EndModel:
     error_scales: Array
 
     @classmethod
-    def from_weights(cls, weights: Weights, end: End) -> "EndModel":
+    def from_weights(cls, weights: Weights, end: End) -> EndModel:
         voters = tuple(Voter().eval() for _ in range(weights.about["networks"]))
         for index, voter in enumerate(voters):
             voter.load_state_dict(weights.under(f"{end}{index}"))
@@ -117,7 +117,7 @@ class Format1Coverage:
     ends: dict[End, EndModel]
 
     @classmethod
-    def from_weights(cls, weights: Weights) -> "Format1Coverage":
+    def from_weights(cls, weights: Weights) -> Format1Coverage:
         return cls({end: EndModel.from_weights(weights, end) for end in ENDS})
 
     def shortfalls(self, heart: Heart, landmarks: Landmarks) -> dict[End, Shortfall]:
