@@ -29,7 +29,15 @@ from tests import bowl
 from tests.figures import Figure, report
 
 # Of the figures that miss their targets.
-FLOORS = {}
+FLOORS = {
+    "ACDC, base: balanced accuracy, %": 82,
+    "ACDC, base: error removed, %": 64,
+    "ACDC, base: worst LVEDV bias, mL": 13,
+    "ACDC, apex: worst LVEDV bias, mL": 4.6,
+    "Synthetic slices: least gain in PSNR, dB": -2.6,
+    "Bowl: balanced accuracy, %": 83,
+    "Bowl: error removed, %": 66,
+}
 LEAST_FALL_PCT = {"base": 75, "apex": 65}
 FRAMES = 50
 

@@ -39,7 +39,7 @@ def test_whole_stacks_stay_and_short_ones_get_their_volume_back(data, models):
             short = cut(cine, kept_slices(masks[:, 0], end, CUT_SLICES))
             errors_ml[end].append(np.subtract(acquired_and_completed_ml(short, models), true_ml))
     figures = [Figure("Change in whole stacks' LVEDV, mL", np.abs(errors_ml["whole"]).mean(), "<=", 2)]
-    for end, target_pct, floor_pct in (("base", 75, 55), ("apex", 65, 65)):
+    for end, target_pct, floor_pct in (("base", 75, 60), ("apex", 65, 65)):
         left_ml, completed_ml = np.abs(errors_ml[end]).sum(0)
         removed_pct = 100 * (1 - completed_ml / left_ml)
         figures.append(Figure(f"Error removed at the {end}, %", removed_pct, ">=", target_pct, floor_pct))
