@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # Imported where used: widgets, statistics and the pipeline a
     from cohort.reports.dashboard.board import Dashboard
 
 
-def dashboard(out: PathLike, *, reviewer: str | None = None) -> Dashboard:
+def dashboard(out: PathLike, *, reviewer: str | None = None) -> "Dashboard":
     """In Jupyter: watch a run that was started anywhere, and review its visits. See docs/dashboard.md.
 
     Args:

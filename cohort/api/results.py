@@ -90,7 +90,7 @@ def tracebacks(out: PathLike, subject_id: str | None = None) -> dict[str, str]:
     return {record.name: record.traceback for record in records if record.traceback}
 
 
-def read_table(out: PathLike, table: str = "indices") -> pd.DataFrame:
+def read_table(out: PathLike, table: str = "indices") -> "pd.DataFrame":
     """One of the tables that docs/columns.md lists.
 
     Args:
@@ -108,7 +108,7 @@ def read_table(out: PathLike, table: str = "indices") -> pd.DataFrame:
     return frame
 
 
-def open_visit(out: PathLike, subject_id: str, visit: int | None = None) -> xr.Dataset:
+def open_visit(out: PathLike, subject_id: str, visit: int | None = None) -> "xr.Dataset":
     """A visit's images and masks. The large arrays are loaded as they are used. docs/storage.md lists them.
 
     Args:

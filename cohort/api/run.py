@@ -187,7 +187,7 @@ def ingest(
 
 
 def work(
-    jobs: list[Job], task: Task, store: Store, settings: Settings, compute: Compute, progress: bool
+    jobs: list[Job], task: "Task", store: Store, settings: Settings, compute: Compute, progress: bool
 ) -> None:
     from cohort.execution.connect import connect
     from cohort.execution.dispatch import Context, run_jobs

@@ -67,7 +67,7 @@ def ingest(**options: Any) -> int:
     return 0 if outcome.tally.with_values or outcome.tally.counts["ingested"] else 1
 
 
-def tell_of(outcome: Outcome, heading: str) -> None:
+def tell_of(outcome: "Outcome", heading: str) -> None:
     from cohort.storage.inputs.discovery import skipped_lines
 
     tell([*skipped_lines(outcome.skipped), *outcome.messages])

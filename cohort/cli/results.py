@@ -35,7 +35,7 @@ def export(**options: Any) -> int:
     return 0
 
 
-def cell(record: Record, column: str) -> str:
+def cell(record: "Record", column: str) -> str:
     value = record.indices.get(column)
     return "-" if value is None else f"{value:.1f}"
 

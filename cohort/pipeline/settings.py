@@ -40,7 +40,7 @@ class Settings:
     device: str = "auto"
     precision: str = "auto"
     impute: bool = True
-    masks: GivenMasks | None = None
+    masks: "GivenMasks | None" = None
     ed: str = "largest"
 
     @classmethod
@@ -54,7 +54,7 @@ class Settings:
         mask_labels: str | None = None,
         ed: str | None = None,
         last_run: Mapping[str, Any] | None = None,
-    ) -> Settings:
+    ) -> "Settings":
         """`models`, `precision`, `impute` and `ed`, where left out, stay as in the provenance of `last_run`."""
         from cohort.storage.inputs.given_masks import GivenMasks
 
