@@ -37,4 +37,5 @@ def report(figures):
 
 
 def assert_hold(figures):
-    assert not [str(figure) for figure in figures if not figure.holds]
+    fallen = [str(figure) for figure in figures if not figure.holds]
+    assert not fallen, "\n".join(fallen)

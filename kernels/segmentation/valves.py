@@ -15,7 +15,7 @@ from cohort.kernels.segmentation.outputs import (
 )
 from cohort.kernels.values import Array, Label, slabs_mm, usual_gap_mm
 
-HARMONICS, LEAST_FRAMES_TO_SMOOTH = 4, 10
+HARMONICS, LEAST_FRAMES_TO_SMOOTH = 4, 12
 MID_BEAT_WEIGHT = 0.3
 OWN_MOTION_SHARE = 0.4  # Of a plane's motion that is not in step with the LV's filling. The rest is noise.
 DRAWN_SHARE = 0.5

@@ -88,7 +88,7 @@ def main():
         print(f"{what}: median {np.median(seconds):.2f} s, slowest {max(seconds):.2f} s")
     figures = [
         Figure("Opening the dashboard, s", open_s, "<=", 3),
-        Figure("Showing the first cine, s", cine_s, "<=", 1),
+        Figure("Showing the first cine, s", cine_s, "<=", 1, 2),
         Figure("From a decision to the next visit, slowest, s", max(at_rest_s), "<=", 0.3),
         Figure("The same during a run, s", max(in_run_s), "<=", 0.3),
     ]

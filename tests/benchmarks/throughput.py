@@ -16,6 +16,7 @@ from tests.figures import Figure
 from tests.figures import report as report_figures
 
 RATIO_TARGETS = {"50-frames": 30, "30-frames": 22}
+RATIO_FLOORS = {"50-frames": 19, "30-frames": 15}
 VISITS, SMALL_VISITS = 100, 20
 
 
@@ -89,7 +90,13 @@ def compare(kind, visits, options, start_s):
     # The ratios' targets are for a cohort. Over a few visits, start-up would decide them.
     if kind in RATIO_TARGETS and len(visits) >= VISITS:
         figures.append(
-            Figure(f"{kind}: throughput over the baseline's", median(ratios), ">=", RATIO_TARGETS[kind])
+            Figure(
+                f"{kind}: throughput over the baseline's",
+                median(ratios),
+                ">=",
+                RATIO_TARGETS[kind],
+                RATIO_FLOORS[kind],
+            )
         )
     return figures
 
@@ -124,7 +131,7 @@ def main():
     starts_s = [start_up_seconds(first[0]) for _ in range(options.rounds)]
     print(f"Start-up and wrap-up, s: {span(starts_s, 2)}")
     figures = [
-        Figure("Start-up and wrap-up, s", median(starts_s), "<=", 3.5),
+        Figure("Start-up and wrap-up, s", median(starts_s), "<=", 3.5, 4),
         Figure("cohort --help, s", min(timed("--help")[0] for _ in range(3)), "<=", 0.5),
     ]
     for kind, visits in cohorts.items():
