@@ -62,17 +62,19 @@ def random_poses(
     like: Tensor,
     off_heart_chance: float = OFF_HEART_CHANCE,
     zoom: float = 1.0,
+    most_turn_rad: float = math.pi,
+    mirror_chance: float = 0.5,
 ) -> Tensor:
     """(count, side, side, 2) offsets in mm: turned, mirrored, zoomed, stretched, warped and shifted."""
 
     def uniform(low: float, high: float, *shape: int) -> Tensor:
         return like.new_empty(count, *shape, dtype=torch.float32).uniform_(low, high)
 
-    angle = uniform(0, 2 * math.pi)
+    angle = uniform(-most_turn_rad, most_turn_rad)
     turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(count, 2, 2)
     stretch, stray = torch.randn(2, count, 2, device=like.device)
     scale = (zoom * (uniform(-0.22, 0.28, 1) + 0.05 * stretch)).exp()
-    scale[:, 0] *= torch.where(uniform(0, 1) < 0.5, -1, 1)
+    scale[:, 0] *= torch.where(uniform(0, 1) < mirror_chance, -1, 1)
     shift = uniform(-shift_mm, shift_mm, 2) + OFF_HEART_MM * stray * (uniform(0, 1, 1) < off_heart_chance)
     axis = (torch.arange(side, device=like.device) - (side - 1) / 2) * pixel_mm
     grid = torch.stack(torch.meshgrid(axis, axis, indexing="ij"), -1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,26 +10,28 @@ from torch import Tensor
 from torch.nn import functional
 
 from cohort.kernels.completion.generator import (
+    FORMAT_1_DESIGN,
     SLICES,
     Generator,
-    GeneratorDesign,
     Request,
     advance,
     hints_for,
 )
+from cohort.kernels.completion.upright import CAVITY_TO_CENTRE_MM
 from cohort.training.artefacts import smooth_noise
 from cohort.training.augmentation import random_poses
 from cohort.training.critics import CriticOptimiser, Discriminator, Perception
 from cohort.training.learner import Learner, Optimiser, reduced_precision
 from cohort.training.slice_runs import Run, Runs, RunShape, SliceBank
 
-DESIGN = GeneratorDesign()
-STAGE_STEPS = (10_000, 2000, 2000)
-BATCH_SIZE = 48
-PERCEPTUAL_BATCH = 16  # VGG costs more than the rest of a step, so it sees part of each batch.
+DESIGN = replace(FORMAT_1_DESIGN, hints=9, sharpness=0.7, upright=True)
+STAGE_STEPS = (8000, 1500, 1500)
+BATCH_SIZE = 12
+PERCEPTUAL_BATCH = 1  # VGG costs more than the rest of a step, so it sees part of each batch.
 FIRST_RATE, TUNING_RATE, CRITIC_RATE = 2e-3, 8e-4, 4e-4
 LEVELS_MM = (-8.0, 42.0)
-SHIFT_MM, ZOOM, SHADING, EXPONENTS = 6.0, 0.7, 0.15, (0.4, 0.62)
+SHIFT_MM, ZOOM, SHADING, EXPONENTS = 4.0, 0.5, 0.15, (0.4, 0.62)
+TURN_RAD, MIRROR_CHANCE = 0.2, 0.02  # In use, a heart is only about upright, and now and then mirrored.
 LEAST_SPREAD = 0.02  # Else a blank slice would make its neighbours enormous.
 LEVEL_ERROR_MM = 1.5  # In use, the level that the generator is told is an estimate.
 # The weights of the losses. The paper's are the last three, and only the sharp image answers to them.
@@ -46,7 +49,10 @@ def pixel_loss(image: Tensor, truth: Tensor) -> Tensor:
 
 
 class StageTrainer(Learner):
-    """A stage starts from the one before, and learns on what the earlier stages drew."""
+    """A stage starts from the one before, and learns on what the earlier stages drew.
+
+    axes: (subject, 2, 2) from `upright_axes`, for each of the bank's subjects.
+    """
 
     def __init__(
         self,
@@ -54,20 +60,24 @@ class StageTrainer(Learner):
         critic: Discriminator,
         perception: Perception,
         bank: SliceBank,
+        axes: Tensor,
         steps: int,
     ) -> None:
         self.earlier, self.critic, self.perception = [stage.eval() for stage in earlier], critic, perception
         self.generator = deepcopy(earlier[-1]).train() if earlier else Generator(DESIGN).to(bank.device)
         self.bank, self.runs = bank, Runs(bank, RunShape(len(earlier) + 1, LEVELS_MM))
+        self.axes = axes.to(bank.device)
         rate = TUNING_RATE if earlier else FIRST_RATE
         super().__init__(steps, [Optimiser(self.generator, rate), CriticOptimiser(critic, CRITIC_RATE)])
 
     def batch(self, run: Run) -> tuple[Tensor, list[Request]]:
         """(n, slice, plane, row, column) runs, each at ED or ES, and a request for each slice to draw."""
         like, each, phases = run.cavity_mm, torch.arange(BATCH_SIZE), torch.randint(2, (BATCH_SIZE,))
-        poses_mm = random_poses(
-            BATCH_SIZE, DESIGN.side, DESIGN.pixel_mm, SHIFT_MM, like, off_heart_chance=0, zoom=ZOOM
+        upright_mm = random_poses(
+            BATCH_SIZE, DESIGN.side, DESIGN.pixel_mm, SHIFT_MM, like, 0, ZOOM, TURN_RAD, MIRROR_CHANCE
         )
+        from_cavity_mm = (upright_mm + like.new_tensor(CAVITY_TO_CENTRE_MM)) @ self.axes[run.subject, None]
+        poses_mm = run.cavity_mm[:, None, None] + from_cavity_mm
         offsets_mm = poses_mm[:, None].expand(-1, run.slices.shape[1], -1, -1, -1)
         images = self.bank.images_at(run.slices, offsets_mm, "bicubic")[each, :, phases]
         shading = (SHADING * smooth_noise((BATCH_SIZE, 1), 4, DESIGN.side, like)).exp()

@@ -1,16 +1,22 @@
 """`cohort train imputer`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 
 from cohort.kernels.completion.generator import Generator
+from cohort.kernels.completion.upright import upright_axes
+from cohort.kernels.geometry.heart import Heart
+from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.networks.weights import Weights, prefixed
+from cohort.kernels.values import Array
 from cohort.storage.errors import UsageError
 from cohort.training.critics import Discriminator, Perception
 from cohort.training.generator_trainer import DESIGN, STAGE_STEPS, StageTrainer
-from cohort.training.slice_levels import levelled_subjects, names_of
+from cohort.training.slice_levels import Levelled, levelled_subjects, names_of
 from cohort.training.slice_runs import SliceBank
 from cohort.training.training_run import TrainingRun
 
@@ -32,14 +38,20 @@ def stored_small(stage: Generator) -> dict[str, torch.Tensor]:
     return {name: value.half() if value.ndim > 1 else value for name, value in stage.state_dict().items()}
 
 
+def subjects_axes(subjects: Sequence[Levelled], handedness: Array) -> torch.Tensor:
+    hearts = (Heart.of(each.subject.cine, each.subject.masks, Orientation((), False)) for each in subjects)
+    return torch.tensor(np.array([upright_axes(heart, handedness) for heart in hearts]), dtype=torch.float32)
+
+
 def train_imputer(training: TrainingRun) -> Weights:
     perception, subjects = download_perception().to(training.device), levelled_subjects(training)
     torch.manual_seed(0)
     critic, bank = Discriminator().to(training.device), SliceBank(subjects, training.device)
+    handedness = training.trained("shape").tensors["handedness"]
+    axes, tensors = subjects_axes(subjects, handedness.numpy()), {"handedness": handedness}
     stages: list[Generator] = []
-    tensors: dict[str, torch.Tensor] = {}
     for index, steps in enumerate(STAGE_STEPS):
-        trainer = StageTrainer(stages, critic, perception, bank, training.steps or steps)
+        trainer = StageTrainer(stages, critic, perception, bank, axes, training.steps or steps)
         training.work_through(f"imputer{index}", trainer)
         stages.append(trainer.generator)
         tensors |= prefixed(str(index), stored_small(trainer.generator))

@@ -32,6 +32,7 @@ class Run(NamedTuple):
 
     slices: (slice,) places in the bank: three inner to outer, then any that are to be drawn.
     levels_mm: (slice, phase). cavity_mm: (2,) from the heart's centre to the LV's, in the first three slices.
+    subject: its place among the bank's subjects.
     """
 
     slices: Tensor
@@ -39,6 +40,7 @@ class Run(NamedTuple):
     is_apex: Tensor
     spacing_mm: Tensor
     cavity_mm: Tensor
+    subject: Tensor
 
 
 @dataclass(frozen=True)
@@ -107,18 +109,22 @@ class Runs:
 
     def __init__(self, bank: SliceBank, shape: RunShape, left_out: Sequence[str] = ()) -> None:
         runs, weights, start = [], [], 0
-        for each, masks in zip(bank.subjects, bank.own_masks, strict=True):
+        for subject, (each, masks) in enumerate(zip(bank.subjects, bank.own_masks, strict=True)):
             for end in ENDS if each.subject.name not in left_out else ():
                 for slices, spacing_mm, weight in runs_towards(each, end, shape):
                     if not (masks[slices[:3]] == Label.LV).any():
                         continue
                     cavity_mm = cavity_centre_mm(masks[slices[:3]], (PIXEL_MM, PIXEL_MM)) - HALF_WIDTH_MM
                     levels_mm = each.levels_mm[ENDS.index(end), slices]
-                    runs.append((np.add(slices, start), levels_mm, end == "apex", spacing_mm, cavity_mm))
+                    runs.append(
+                        (np.add(slices, start), levels_mm, end == "apex", spacing_mm, cavity_mm, subject)
+                    )
                     weights.append(weight)
             start += len(masks)
-        places, *numbers = (torch.from_numpy(np.array(column)) for column in zip(*runs, strict=True))
-        self.all = Run(places.to(bank.device), *(column.float().to(bank.device) for column in numbers))
+        columns = (torch.from_numpy(np.array(column)).to(bank.device) for column in zip(*runs, strict=True))
+        places, *numbers, subjects = columns
+        levels, is_apex, spacings, cavities = (column.float() for column in numbers)
+        self.all = Run(places, levels, is_apex, spacings, cavities, subjects)
         self.chances = torch.tensor(weights, dtype=torch.float32, device=bank.device)
 
     def random(self, count: int) -> Run:

@@ -62,9 +62,7 @@ def complete(
 def slices_beyond(heart: Heart, end: End, shortfall: Shortfall, cascade: Cascade) -> list[NewSlice]:
     if not shortfall.missing:
         return []
-    pixels, masks = extend(
-        heart.from_end(end), end == "apex", shortfall.areas_mm2, shortfall.levels_mm, cascade
-    )
+    pixels, masks = extend(heart, end, shortfall.areas_mm2, shortfall.levels_mm, cascade)
     reach_mm = np.arange(1, len(pixels) + 1) * heart.spacing_mm
     depths_mm = heart.depth_mm[0] - reach_mm if end == "base" else heart.depth_mm[-1] + reach_mm
     return list(map(NewSlice, depths_mm, pixels, masks, strict=True))

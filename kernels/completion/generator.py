@@ -1,6 +1,6 @@
 """The generator of Xia et al. (Medical Image Analysis 2022, sections 2.3 to 2.5), made small.
 
-Ours also draws the new slice's mask, and is told the areas to draw and the slice's level.
+Ours also draws the new slice's mask, is told the areas to draw and the slice's level, and sees hearts upright.
 """
 
 from dataclasses import dataclass
@@ -20,6 +20,10 @@ PLANES = 4  # A slice is its image and the shares of three labels.
 GUIDE_WIDTH = 8
 SIDE_UNIT_MM = 30.0
 CHANGE_SCALE = 0.2  # The network draws the change from the last slice, and starts with little.
+END_HINT, LEVEL_HINT = 6, 8
+# An upright generator keeps a coarse map of the anatomy at each of these basal levels, and one for the apex.
+MAP_LEVELS_MM, MAP_STEP_MM, MAP_SIDE = (-12.0, 0.0, 12.0, 24.0, 36.0), 12.0, 10
+MAPS, MAP_SCALE = len(MAP_LEVELS_MM) + 1, 3.0
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,15 @@ class GeneratorDesign:
 
     sharpness: the share of the drawn image that is the adversarial one. The rest is the likeliest image, which
     is nearer the truth but blurred. None where the network draws one image only.
+    upright: it sees every heart turned the same way, and has learned what lies where at each level.
     """
 
-    side: int = 96
-    pixel_mm: float = 1.6
-    widths: tuple[int, ...] = (64, 80, 96, 128)
-    hints: int = 9
-    sharpness: float | None = 0.7
+    side: int
+    pixel_mm: float
+    widths: tuple[int, ...]
+    hints: int
+    sharpness: float | None
+    upright: bool = False
 
 
 FORMAT_1_DESIGN = GeneratorDesign(side=80, pixel_mm=2.0, widths=(32, 48, 64, 96), hints=8, sharpness=None)
@@ -66,13 +72,35 @@ def hints_for(stack: Tensor, request: Request, design: GeneratorDesign) -> Tenso
     return torch.cat([sides, 2 * (sides - last_sides), torch.stack(place, 1)], 1)[:, : design.hints]
 
 
+def map_weights(hints: Tensor) -> Tensor:
+    """(n, map). A level between two of the maps gets a blend of them."""
+    is_apex = (hints[:, END_HINT, None] + 1) / 2
+    level_mm = (LEVEL_UNIT_MM * hints[:, LEVEL_HINT, None]).clamp(MAP_LEVELS_MM[0], MAP_LEVELS_MM[-1])
+    nearness = torch.cat([1 - (level_mm - each).abs() / MAP_STEP_MM for each in MAP_LEVELS_MM], 1).relu()
+    return torch.cat([(1 - is_apex) * nearness, is_apex], 1)
+
+
+class AnatomyMaps(nn.Module):
+    """What lies where at a slice's level, as features for the guide. They start empty."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maps = nn.Parameter(torch.zeros(MAPS, SLICES * GUIDE_WIDTH * MAP_SIDE**2))
+
+    def forward(self, hints: Tensor, side: int) -> Tensor:
+        blend = MAP_SCALE * (map_weights(hints) @ self.maps).view(len(hints), -1, MAP_SIDE, MAP_SIDE)
+        resized: Tensor = functional.interpolate(blend, side, mode="bilinear")
+        return resized
+
+
 class GuidedBlock(nn.Module):
     """A pre-activation residual block whose batch normalisations are steered by the three slices."""
 
-    def __init__(self, width: int, hints: int) -> None:
+    def __init__(self, width: int, design: GeneratorDesign) -> None:
         super().__init__()
         self.across_slices = nn.Conv3d(PLANES, GUIDE_WIDTH, 3, padding=1)
-        self.hint = nn.Linear(hints, SLICES * GUIDE_WIDTH)
+        self.hint = nn.Linear(design.hints, SLICES * GUIDE_WIDTH)
+        self.anatomy = AnatomyMaps() if design.upright else None
         # A 3 x 3 x 3 kernel over exactly three slices, written as the 2D convolution that it equals.
         self.scales_and_shifts = nn.Conv2d(SLICES * GUIDE_WIDTH, 4 * width, 3, padding=1)
         self.norms = nn.ModuleList(nn.BatchNorm2d(width, affine=False) for _ in range(2))
@@ -80,6 +108,8 @@ class GuidedBlock(nn.Module):
 
     def forward(self, features: Tensor, stack: Tensor, hints: Tensor) -> Tensor:
         guide = self.across_slices(stack.transpose(1, 2)).flatten(1, 2) + self.hint(hints)[:, :, None, None]
+        if self.anatomy:
+            guide = guide + self.anatomy(hints, guide.shape[-1])
         guide = guide.relu().contiguous(memory_format=torch.channels_last)
         steering = self.scales_and_shifts(guide).chunk(4, 1)
         scales, shifts = steering[::2], steering[1::2]
@@ -100,7 +130,7 @@ class Generator(nn.Module):
             for a, b in pairwise((SLICES * PLANES, *widths))
         )
         self.hint = nn.Linear(design.hints, widths[-1])
-        self.blocks = nn.ModuleList(GuidedBlock(width, design.hints) for width in widths)
+        self.blocks = nn.ModuleList(GuidedBlock(width, design) for width in widths)
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         images = 1 if design.sharpness is None else 2
         self.head = nn.Conv2d(widths[0], 4 * (images + len(Label)), 3, padding=1)

@@ -1,12 +1,14 @@
 """Drawing the slices that a stack lacks, with masks of given areas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from scipy import ndimage
+from torch import Tensor
 
 from cohort.kernels.completion.detail import with_detail
+from cohort.kernels.completion.detector import cavity_centre_mm
 from cohort.kernels.completion.generator import (
     FORMAT_1_DESIGN,
     STAGES,
@@ -17,24 +19,31 @@ from cohort.kernels.completion.generator import (
     advance,
     hints_for,
 )
-from cohort.kernels.geometry.heart import STRUCTURES, Heart
+from cohort.kernels.completion.shortfall import ED
+from cohort.kernels.completion.upright import CAVITY_TO_CENTRE_MM, Turn, upright_axes
+from cohort.kernels.geometry.heart import STRUCTURES, End, Heart
 from cohort.kernels.geometry.window import Window, out_of_window
 from cohort.kernels.networks.runtime import BatchRunner
 from cohort.kernels.networks.weights import Weights
 from cohort.kernels.segmentation.key_frames import between_keys, key_frames
-from cohort.kernels.values import Array
+from cohort.kernels.values import Array, Label
 
 BLEND_MM = 5.0
 CPU_BATCH = 4
+TURNING_MARGIN_PIXELS, RIM_PIXELS = 24, 3
 STEADYING, LEAST_FRAMES_TO_STEADY = (0.15, 0.7, 0.15), 8
 
 
 @dataclass(frozen=True)
 class Cascade:
-    """A generator for the first missing slice, one for the second and one for the third."""
+    """A generator for the first missing slice, one for the second and one for the third.
+
+    handedness: for an upright design, the weights that tell the anterior side from the inferior.
+    """
 
     design: GeneratorDesign
     stages: tuple[BatchRunner, ...]
+    handedness: Array | None = None
 
     @classmethod
     def from_weights(cls, weights: Weights, device: torch.device) -> Cascade:
@@ -42,7 +51,18 @@ class Cascade:
         stages = [Generator(design) for _ in range(STAGES)]
         for index, stage in enumerate(stages):
             stage.load_state_dict(weights.under(str(index)))
-        return cls(design, tuple(BatchRunner(stage, device, cpu_batch=CPU_BATCH) for stage in stages))
+        runners = tuple(BatchRunner(stage, device, cpu_batch=CPU_BATCH) for stage in stages)
+        return cls(design, runners, weights.tensors["handedness"].numpy() if design.upright else None)
+
+    def turn(self, heart: Heart, end: End) -> Turn:
+        """To the picture that the generators see of that end. `heart` is base first."""
+        axes, centre_mm = np.eye(2), np.array(heart.centre_mm)
+        outward = heart.from_end(end)
+        outer_masks = outward.masks[outward.outer_trio, heart.phases[ED]]
+        if self.handedness is not None and (outer_masks == Label.LV).any():
+            axes = upright_axes(heart, self.handedness)
+            centre_mm = cavity_centre_mm(outer_masks, heart.pixel_mm) + CAVITY_TO_CENTRE_MM @ axes
+        return Turn.of(self.design.side, self.design.pixel_mm, axes, centre_mm)
 
 
 def masks_of_area(chances: Array, areas_mm2: Array, pixel_mm: tuple[float, float]) -> Array:
@@ -77,23 +97,35 @@ def as_stored(values: Array, dtype: np.dtype[np.generic]) -> Array:
     return values.astype(dtype)
 
 
+def rim_fade(side: int) -> Tensor:
+    """(row, column) 1, falling to 0 at the picture's edges."""
+    inward = (torch.arange(side).minimum(torch.arange(side).flip(0)) / RIM_PIXELS).clamp(max=1)
+    return inward[:, None] * inward
+
+
 @torch.inference_mode()
 def extend(
-    heart: Heart, is_apex: bool, areas_mm2: Array, levels_mm: Array, cascade: Cascade
+    whole: Heart, end: End, areas_mm2: Array, levels_mm: Array, cascade: Cascade
 ) -> tuple[Array, Array]:
-    """Pixels and masks of the slices before `heart`'s first, nearest first. Only the heart's crop is drawn.
+    """Pixels and masks of the slices beyond that end of a base-first heart, nearest first. Only its crop is drawn.
 
     areas_mm2: (slice, phase, structure) and levels_mm: (slice, phase) of those slices.
-    The generators draw key frames, and the frames between are interpolated.
+    The generators draw key frames, and the frames between are interpolated. Where their turned picture doesn't
+    reach the crop's corners, the outermost slice shows.
     """
-    design, frames = cascade.design, heart.pixels.shape[1]
-    window = Window(heart.centre_mm, (design.side, design.side), design.pixel_mm)
-    spans = window.covered(heart.pixels.shape[2:], heart.pixel_mm)
+    heart, turn, design = whole.from_end(end), cascade.turn(whole, end), cascade.design
+    crop = Window(heart.centre_mm, (design.side, design.side), design.pixel_mm)
+    spans = crop.covered(heart.pixels.shape[2:], heart.pixel_mm)
     keys = key_frames(heart.pixels[heart.outer_trio, :, *spans])
-    to_frames = between_keys(keys, frames).numpy()
-    stack, darkest = heart.outermost(keys, window, torch.device("cpu"))
-    spread, mean = torch.std_mean(stack[:, -1, 0].sqrt())
-    stack[:, :, 0] = (stack[:, :, 0].sqrt() - mean) / (spread + 1e-9)
+    to_frames = between_keys(keys, heart.pixels.shape[1]).numpy()
+    margin, fade = (TURNING_MARGIN_PIXELS, rim_fade(design.side)) if design.upright else (0, 1.0)
+    wide = replace(crop, shape=(design.side + 2 * margin,) * 2)
+    planes, darkest = heart.outermost(keys, wide, torch.device("cpu"))
+    planes[:, :, 0].sqrt_()
+    stack = turn.forth(planes.flatten(1, 2), wide).unflatten(1, planes.shape[1:3])
+    spread, mean = torch.std_mean(stack[:, -1, 0])
+    stack[:, :, 0] = (stack[:, :, 0] - mean) / (spread + 1e-9)
+    outermost = stack[:, -1, 0]
     acquired = (heart.pixels[0, keys][:, *spans].astype(np.float32) - darkest).clip(0)
 
     pixels = np.full((len(areas_mm2), *heart.pixels.shape[1:]), darkest, heart.pixels.dtype)
@@ -103,13 +135,15 @@ def extend(
         request = Request(
             areas_mm2=stack.new_tensor(frame_areas_mm2[keys]),
             level_mm=stack.new_tensor(through_cycle(heart, levels_mm[index])[keys]),
-            is_apex=stack.new_full((len(keys),), is_apex),
+            is_apex=stack.new_full((len(keys),), end == "apex"),
             spacing_mm=stack.new_full((len(keys),), heart.spacing_mm),
         )
         stack = advance(stack, Drawing(*stage(stack, hints_for(stack, request, design))))
         new = stack[:, -1].clone()
-        new[:, 0] = (new[:, 0] * spread + mean).clamp(min=0).square()
-        at_keys = out_of_window(new, window, spans, heart.pixel_mm).numpy()
+        new[:, 0] = spread * (new[:, 0] - outermost) * fade
+        new = turn.back(new, wide)
+        new[:, 0] = (planes[:, -1, 0] + new[:, 0]).clamp(min=0).square()
+        at_keys = out_of_window(new, wide, spans, heart.pixel_mm).numpy()
         images = [with_detail(*pair, heart.pixel_mm) for pair in zip(at_keys[:, 0], acquired, strict=True)]
         at_keys[:, 0] = steadied(np.array(images))
         drawn = np.tensordot(to_frames, at_keys, 1)
