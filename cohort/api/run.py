@@ -87,7 +87,7 @@ def run(
         masks: A folder with `<visit>/seg_sa.nii.gz` or `seg_la_4ch.nii.gz` and its kin, which become corrections.
         mask_labels: How those masks number their labels, such as "lv=1,myocardium=2,rv=3".
         device: "cpu", "cuda", or "auto" for CUDA where torch can use a GPU.
-        precision: "float32", "bfloat16", or "auto" for bfloat16 where the hardware has it.
+        precision: "float32", "bfloat16", "int8", or "auto" for int8 on a CPU and bfloat16 on a GPU that has it.
             By default as in the last run on `out`, or else "auto".
         ed: Which frame is end-diastole: that of the "largest" LV, or the "first".
             By default as in the last run on `out`, or else "largest".

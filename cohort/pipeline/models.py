@@ -46,6 +46,8 @@ def load_models(settings: Settings, method: str, gpu_index: int = 0) -> Models:
         raise UsageError("a worker has another release of cohort, or other weights, than this machine")
     device = choose_device(settings.device, gpu_index)
     precision = fastest_precision(device) if settings.precision == "auto" else settings.precision
+    if precision == "int8" and device.type != "cpu":
+        raise UsageError("--precision int8 is for CPUs: give --device cpu, or --precision auto")
     weights = {model: read_weights(weights_path(settings.models, model)) for model in MODELS}
     try:
         with loading_onto(device):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from cohort.storage.inputs.given_masks import GivenMasks
 
 DEVICES = ("auto", "cpu", "cuda")
-PRECISIONS = ("auto", "float32", "bfloat16")
+PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 ED_RULES = ("largest", "first")
 SHIPPED = "shipped"
 

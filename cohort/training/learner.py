@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cohort.kernels.networks.runtime import fastest_precision
+from cohort.kernels.networks.runtime import has_bfloat16
 
 WARM_UP_SHARE = 0.02
 WEIGHT_DECAY = 0.05
 
 
 def reduced_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, fastest_precision(device) != "float32")
+    return torch.autocast(device.type, torch.bfloat16, has_bfloat16(device))
 
 
 class Optimiser:

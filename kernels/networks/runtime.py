@@ -7,20 +7,27 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cohort.kernels.networks.int8 import Int8UNet
 from cohort.kernels.networks.unet import Block, UNet
 
 CPU_BATCH = 10  # More images than this overflow a core's cache.
+INT8_BATCH = 12
 CUDA_BATCH = 256
 IMAGE_AXES = 4  # (image, channel, row, column)
 
 
-def fastest_precision(device: torch.device) -> str:
-    """bfloat16 where the hardware has it; emulated, it is slower than float32."""
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return "bfloat16" if native else "float32"
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def fastest_precision(device: torch.device) -> str:
+    """For running a trained U-Net."""
+    if device.type == "cpu":
+        return "int8"
+    return "bfloat16" if has_bfloat16(device) else "float32"
 
 
 @contextmanager
@@ -90,6 +97,10 @@ class Runner(BatchRunner):
 
     def __init__(self, network: UNet, device: torch.device, precision: str) -> None:
         self.design = network.design
-        for block in [module for module in network.eval().modules() if isinstance(module, Block)]:
-            block.fold()
-        super().__init__(network, device, precision)
+        if precision == "int8":
+            super().__init__(Int8UNet(network), device, cpu_batch=INT8_BATCH)
+            self.about["precision"] = precision
+        else:
+            for block in [module for module in network.eval().modules() if isinstance(module, Block)]:
+                block.fold()
+            super().__init__(network, device, precision)

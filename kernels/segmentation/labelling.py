@@ -30,6 +30,7 @@ from cohort.kernels.segmentation.scores import (
     in_groups,
 )
 from cohort.kernels.segmentation.valves import (
+    LEAST_FRAMES_TO_SMOOTH,
     OFFSETS_MM,
     SecondOpinion,
     ValvePlanes,
@@ -137,7 +138,9 @@ def label_crop(crop: Crop, segmenter: Segmenter) -> Labelling:
     frames, thorough, gap_mm = crop.pixels.shape[1], crop.effort.thorough, usual_gap_mm(crop.slice_mm)
     keys = key_frames(crop.pixels, crop.effort.every_frame or not covers_beat(crop.phases))
     to_frames = between_keys(keys, frames)
-    at_keys = Frames(crop, segmenter.fast, keys, BOTH_WAYS_UP if thorough or frames <= 4 else AS_IT_IS)
+    # With too few frames to smooth the planes over, a second view steadies them instead.
+    mirrors = BOTH_WAYS_UP if thorough or frames < LEAST_FRAMES_TO_SMOOTH else AS_IT_IS
+    at_keys = Frames(crop, segmenter.fast, keys, mirrors)
     slices, fast = at_keys.outputs_near_heart()
     slice_mm, seen = crop.slice_mm[slices], Summary.of(fast, at_keys.window)
     outlined_mm2 = to_frames.numpy() @ seen.cavities_mm2

@@ -76,6 +76,11 @@ def in_groups(slices: list[int], images_each: int, network: Runner) -> Iterator[
     return (slices[start : start + size] for start in range(0, len(slices), size))
 
 
+def mirrored(images: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """torch would copy the images even for no axes."""
+    return images.flip(axes) if axes else images
+
+
 class Frames:
     """Some frames of a crop, made ready for a network. Its scores are the mean over the views that `mirrors` give."""
 
@@ -93,12 +98,12 @@ class Frames:
         for group in in_groups(slices, images.shape[1] * len(self.mirrors), self.network):
             neighbours = [with_neighbours(index, self.step, len(images)) for index in group]
             trios = images[torch.tensor(neighbours)].transpose(1, 2)
-            views = torch.stack([trios.flip(axes) for axes in self.mirrors])
+            views = torch.stack([mirrored(trios, axes) for axes in self.mirrors])
             scores = self.network(views.flatten(0, 2)).unflatten(0, views.shape[:3])
             scores = scores.to(torch.float32, memory_format=torch.contiguous_format)
-            mean = reduce(torch.add, map(torch.flip, scores, self.mirrors, strict=True)).div_(
-                len(self.mirrors)
-            )
+            mean = reduce(Tensor.add_, map(mirrored, scores, self.mirrors, strict=True))
+            if len(self.mirrors) > 1:
+                mean /= len(self.mirrors)
             mean[:, :, 1 : len(Label)] -= mean[:, :, :1]
             parts.append(mean[:, :, 1:])
         return torch.cat(parts)

@@ -204,7 +204,7 @@ INDICES = Table(
         Column("scanner_field_strength_t", "double", "T", "From the DICOM header"),
         Column("scanner_key", "string", "", "The same for all visits from one machine, without naming it"),
         Column("device", "string", "", "Where the networks ran: cpu or cuda"),
-        Column("precision", "string", "", "The segmenter's arithmetic: bfloat16 or float32"),
+        Column("precision", "string", "", "The segmenter's arithmetic: int8, bfloat16 or float32"),
     ),
 )
 REGIONAL_MEASURES = (

@@ -11,8 +11,8 @@ from tests.figures import Figure, assert_hold
 from tests.storage.dicom.oddities import ODDITIES
 from tests.studies import measure_here, phantom_slices, real_slices, write_zip
 
-# Floors. The real study's RVESV and RVSV are small, and move by 6%, which misses the target of 5%.
-KNOWN_MISSES = {("breath_hold_shifts", column): 0.08 for column in ("rv_esv_ml", "rv_sv_ml")}
+# A floor. The real study's RVSV is only 43 mL, and moves by 5.7%, which misses the target of 5%.
+KNOWN_MISSES = {("breath_hold_shifts", "rv_sv_ml"): 0.07}
 
 
 def outcome(archive):
