@@ -52,6 +52,8 @@ TRAINING_SPOILERS: tuple[Spoiler, ...] = (
     timing.end_out_of_time,
     timing.rv_frozen,
     timing.no_motion,
+    images.dim_patch,
+    images.band_in_slice,
 )
 # Only for measuring. Nothing may be fitted to these, or they would no longer show how new faults fare.
 UNSEEN_SPOILERS: tuple[Spoiler, ...] = (
@@ -59,7 +61,7 @@ UNSEEN_SPOILERS: tuple[Spoiler, ...] = (
     mishaps.noisy_end_slice,
     mishaps.undersampled_slice,
     mishaps.saturated_slice,
-    mishaps.band_in_slice,
+    mishaps.streaked_slice,
     mishaps.slice_turned,
     mishaps.slice_over_its_neighbour,
     mishaps.slice_moved,
@@ -74,7 +76,11 @@ WHOLE_BEAT_SPOILERS: tuple[Spoiler, ...] = (
     timing.more_than_a_beat,
     timing.part_of_a_beat,
     timing.later_part_of_a_beat,
+    timing.frames_lost,
     timing.frames_shuffled,
+    timing.slice_a_little_late,
+    timing.slice_backwards,
+    timing.slice_at_another_rate,
 )
 
 

@@ -44,6 +44,20 @@ def dark_patch(scan: Original) -> Array:
     return scan.with_slice(lambda images: scan.noisy(images * kept, 0.02))
 
 
+def dim_patch(scan: Original) -> Array:
+    """Over any part of either ventricle, and with some signal left."""
+    index = scan.any_level()
+    middle_mm = scan.rng.choice(scan.offsets_mm[:, scan.masks[index].any(0)], axis=1)
+    distance_mm = np.hypot(*(scan.offsets_mm - middle_mm[:, None, None]))
+    kept = 1 - scan.rng.uniform(0.55, 1) * np.exp(-((distance_mm / scan.rng.uniform(15, 45)) ** 4))
+    return scan.with_slice(lambda images: scan.noisy(images * kept, 0.02), index)
+
+
+def band_in_slice(scan: Original) -> Array:
+    kept = np.where(np.abs(scan.across_mm() - scan.rng.uniform(-25, 25)) < scan.rng.uniform(6, 20), 0.05, 1)
+    return scan.with_slice(lambda images: scan.noisy(images * kept, 0.02))
+
+
 def half_slice_dark(scan: Original) -> Array:
     """As when a coil element fails."""
     kept = np.interp(scan.across_mm(), np.array([-10, 10]) + scan.rng.uniform(-20, 20), [0.1, 1])

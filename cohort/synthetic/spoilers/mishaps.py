@@ -43,9 +43,16 @@ def saturated_slice(scan: Original) -> Array:
     return scan.with_slice(lambda images: np.minimum(images * scan.rng.uniform(3, 8), 1.2 * scan.blood))
 
 
-def band_in_slice(scan: Original) -> Array:
-    kept = np.where(np.abs(scan.across_mm() - scan.rng.uniform(-25, 25)) < scan.rng.uniform(6, 20), 0.05, 1)
-    return scan.with_slice(lambda images: scan.noisy(images * kept, 0.02))
+def streaked_slice(scan: Original) -> Array:
+    """Fast flow smears its signal along one line across the heart, in brighter and darker beads."""
+    in_streak = np.exp(-(((scan.across_mm() - scan.rng.uniform(-25, 25)) / scan.rng.uniform(8, 20)) ** 2))
+
+    def streaked(images: Array) -> Array:
+        beads = ndimage.gaussian_filter(scan.rng.normal(size=images.shape), 3, axes=PLANE)
+        strength = scan.rng.uniform(0.3, 0.9) * scan.blood
+        return np.asarray(np.abs(images + strength * in_streak * beads / beads.std()))
+
+    return scan.with_slice(streaked)
 
 
 def slice_turned(scan: Original) -> Array:

@@ -15,11 +15,15 @@ PLANE = (-2, -1)
 
 @dataclass(frozen=True)
 class Original:
-    """A sound scan in either slice order, with masks that say where its heart is, and the chance that spoils it."""
+    """A sound scan in either slice order, with masks that say where its heart is, and the chance that spoils it.
+
+    level: the slice that a fault of one slice falls on, if that isn't left to chance.
+    """
 
     cine: Cine
     masks: Array
     rng: Generator
+    level: int | None = None
 
     @cached_property
     def pixels(self) -> Array:
@@ -43,7 +47,7 @@ class Original:
         return np.asarray(offsets * np.reshape(self.cine.pixel_mm, (2, 1, 1)))
 
     def any_level(self) -> int:
-        return int(self.rng.choice(self.levels))
+        return int(self.rng.choice(self.levels)) if self.level is None else self.level
 
     def across_mm(self) -> Array:
         """(row, column) distance from the middle of the LV, along a random direction."""

@@ -17,6 +17,23 @@ def slice_out_of_time(scan: Original) -> Array:
     return scan.with_slice(lambda images: np.roll(images, lag, 0))
 
 
+def slice_a_little_late(scan: Original) -> Array:
+    """Or early, as when the trigger fell on another wave of the ECG."""
+    lag = round(scan.rng.choice([-1, 1]) * scan.rng.uniform(0.08, 0.25) * scan.pixels.shape[1])
+    return scan.with_slice(lambda images: np.roll(images, lag, 0))
+
+
+def slice_backwards(scan: Original) -> Array:
+    return scan.with_slice(lambda images: images[::-1])
+
+
+def slice_at_another_rate(scan: Original) -> Array:
+    """It shows half a beat, or two beats, while the others show one."""
+    frames = scan.pixels.shape[1]
+    places = (np.arange(frames) * scan.rng.choice([0.5, 2])).astype(int) % frames
+    return scan.with_slice(lambda images: images[places])
+
+
 def end_out_of_time(scan: Original) -> Array:
     """The trigger changed part of the way through the stack."""
     pixels, first = scan.pixels.copy(), scan.rng.choice(scan.levels[1:])
@@ -58,6 +75,13 @@ def later_part_of_a_beat(scan: Original) -> Array:
 
 def part_of_a_beat(scan: Original) -> Array:
     return scan.pixels[:, : max(6, round(scan.rng.uniform(0.2, 0.5) * scan.pixels.shape[1]))]
+
+
+def frames_lost(scan: Original) -> Array:
+    """A run of them, from anywhere in the beat."""
+    frames = scan.pixels.shape[1]
+    lost = scan.rng.integers(frames) + np.arange(round(scan.rng.uniform(0.2, 0.5) * frames))
+    return np.delete(scan.pixels, lost % frames, 1)
 
 
 def frames_shuffled(scan: Original) -> Array:
