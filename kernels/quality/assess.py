@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohort.kernels.geometry.heart import Heart
+from cohort.kernels.quality.departures import dim_slices, striped_slices
 from cohort.kernels.quality.features import features_of
 from cohort.kernels.quality.field_of_view import parts_outside
 from cohort.kernels.quality.image_faults import dark_patches, spoilt_images, spoilt_stack
@@ -12,7 +13,8 @@ from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.judge import Judge
 from cohort.kernels.quality.plausibility import implausibilities
 from cohort.kernels.quality.slice_order import misplaced_slices
-from cohort.kernels.quality.timing import base_out_of_time, cine_faults, have_company, slices_out_of_time
+from cohort.kernels.quality.timing import timing_findings
+from cohort.kernels.quality.whole_beat import cine_faults
 from cohort.kernels.segmentation.segment import Segmentation
 from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.values import Finding, Label, VisitError
@@ -63,16 +65,16 @@ def assess(found: Segmentation, numbers: tuple[int, ...], judge: Judge, kit: Sha
 def image_findings(seen: Inspection) -> tuple[list[Finding], list[Finding]]:
     """Faults of the scan, and of single slices. A fault upsets the checks below it, which then say nothing."""
     view = seen.view
-    of_scan = [*parts_outside(view.heart, view.numbers, seen.imaged), *spoilt_stack(view)]
-    if spoilt := list(spoilt_images(view, seen.quality)):
+    of_scan = [*parts_outside(seen.found, view.numbers, seen.imaged), *spoilt_stack(view)]
+    if spoilt := list(spoilt_images(view, seen.quality)) or list(striped_slices(view, seen.departures)):
         return of_scan, spoilt
     if disorder := [*misplaced_slices(view, seen.likeness), *cine_faults(view, seen.timing)]:
         return of_scan + disorder, []
-    if dark := list(dark_patches(view, seen.quality)):
+    if dark := list(dark_patches(view, seen.quality)) or list(dim_slices(view, seen.departures)):
         return of_scan, dark
     depths_mm = seen.found.evidence.depths_mm if seen.found.evidence else None
-    late = list(slices_out_of_time(view, seen.timing)) or list(base_out_of_time(view, seen.timing, depths_mm))
-    return (of_scan + late, []) if have_company(view, seen.timing, late) else (of_scan, late)
+    of_several, late = timing_findings(view, seen.timing, depths_mm)
+    return of_scan + of_several, late
 
 
 def doubtful_segmentation(seen: Inspection, score: float, threshold: float) -> Finding:
@@ -89,13 +91,16 @@ def doubtful_segmentation(seen: Inspection, score: float, threshold: float) -> F
 def can_bridge_gaps(heart: Heart, spacing_mm: float) -> bool:
     """Whether a blend of the slices on either side can stand for each that was left out.
 
-    It can't where the gap is wide, where the mitral valve passes through it, or where the apex may lie in it.
+    It can't where the gap is wide, where the mitral valve passes through it, or where the apex or the RV's base
+    may lie in it.
     """
     gaps_mm = np.diff(heart.depth_mm)
     before = np.flatnonzero(gaps_mm > 1.5 * spacing_mm)
     cavity_mm2, shares = heart.areas_mm2[:, :, Label.LV], heart.shares[:, :, Label.LV]
     is_below_valve = (cavity_mm2[before] > 0) & (shares[before] >= LEAST_COUNTED_SHARE)
-    is_above_apex = cavity_mm2[before + 1, heart.phases[0]] > 0
+    ed = heart.phases[0]
+    is_above_apex = cavity_mm2[before + 1, ed] > 0
+    has_met_rv = np.maximum.accumulate(heart.areas_mm2[:, ed, Label.RV] > 0)[before]
     is_narrow = gaps_mm[before] <= MOST_BRIDGED_MM
     shows_gaps = heart.spacing_mm < 1.5 * spacing_mm  # In a very short stack, a gap may pass for the spacing.
-    return bool(shows_gaps and is_narrow.all() and is_below_valve.all() and is_above_apex.all())
+    return bool(shows_gaps and (is_narrow & is_below_valve & has_met_rv & is_above_apex).all())

@@ -17,6 +17,8 @@ GRAIN_SIDE_MM = 72.0
 VALVE_MARGIN_MM = 1.0
 LEAST_SHARE = 0.1  # Of the heart's widest section. A slice with less can't move an index.
 FULL_SHARE = 0.25  # A heart that ends on a section as wide as this may go on in the next slice.
+SURROUND_PIXELS, SURROUND_QUANTILE = 2, 0.9
+LEAST_SURROUND = 0.38  # Of the blood's brightness. Fat usually gives 0.7.
 PLANE = (-2, -1)
 TINY = 1e-9
 
@@ -90,6 +92,14 @@ class CloseUp:
         return range(max(base - 1, 0), min(apex + 1 + ends_abruptly, len(self.images)))
 
     @cached_property
+    def is_embedded(self) -> bool:
+        """Whether bright tissue lies around the heart. If none does, as in a phantom, none need lie above it."""
+        hearts = self.masks[self.in_heart, 0] > 0
+        near = ndimage.maximum_filter(hearts, 2 * SURROUND_PIXELS + 1, axes=PLANE)
+        around = self.images[self.in_heart, self.heart.phases[0]][near & ~hearts & self.is_imaged]
+        return bool(around.size and np.quantile(around, SURROUND_QUANTILE) > LEAST_SURROUND)
+
+    @cached_property
     def over_heart(self) -> Array:
         """(slice, frame, pixel) the pixels where any slice has a ventricle."""
         places = np.flatnonzero(self.masks.any((0, 1)))
@@ -130,7 +140,8 @@ def below_mitral_valve(heart: Heart) -> Array:
 def imaged_area(heart: Heart) -> Array:
     """(row, column) where the images hold anything. Padding has the darkest value, and reaches the edge."""
     images = heart.pixels[:, heart.phases]
-    return np.asarray(ndimage.binary_fill_holes(images.max((0, 1)) > images.min()))
+    is_shown = images.max((0, 1)) > images.min()
+    return np.asarray(is_shown if is_shown.all() else ndimage.binary_fill_holes(is_shown))
 
 
 def without_padding(spans: tuple[slice, slice], imaged: Array) -> tuple[slice, slice]:

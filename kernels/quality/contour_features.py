@@ -51,10 +51,11 @@ def boundary_profiles(heart: Heart, contours: Contours) -> Tensor:
     aligned_mm = contours.axes.to_fit((points[..., None] + normals[..., None] * OFFSETS_MM).numpy())
     across_mm = torch.from_numpy(aligned_mm + contours.axes.shifts_mm[:, None, None]).transpose(1, 2)
 
-    images = torch.from_numpy(heart.pixels[:, heart.phases].astype(np.float32, order="C"))
-    images = images.sub_(images.amin(WITHIN_SLICE, keepdim=True)).sqrt_()
+    pixels = heart.pixels[:, heart.phases].astype(np.float32, order="C")
+    pixels -= pixels.min(WITHIN_SLICE, keepdims=True)
+    images = torch.from_numpy(np.sqrt(pixels, out=pixels))
     is_blood = heart.masks[:, heart.phases] == Label.LV.value
-    pairs = zip(images.numpy(), is_blood, strict=True)
+    pairs = zip(pixels, is_blood, strict=True)
     units = torch.tensor([(own[where] if where.any() else own).mean() + TINY for own, where in pairs])
 
     # grid_sample takes places as (x, y) from -1 to 1, and a batch of images.

@@ -6,7 +6,7 @@ None is a size or an ejection fraction, so that being sick doesn't count against
 import numpy as np
 from scipy import ndimage
 
-from cohort.kernels.quality.close_up import PIXEL_MM, TINY
+from cohort.kernels.quality.close_up import PIXEL_MM, TINY, CloseUp
 from cohort.kernels.quality.contour_features import Features, contour_features
 from cohort.kernels.quality.image_faults import graininess, shading
 from cohort.kernels.quality.inspection import Inspection
@@ -30,6 +30,7 @@ def features_of(seen: Inspection, kit: ShapeKit) -> Features:
     """
     features = contour_features(seen.found.heart, kit)
     features |= image_features(seen) | tissue_features(seen) | stack_features(seen) | room_features(seen)
+    features |= departure_features(seen)
     if seen.found.evidence is not None:
         features |= network_features(seen, seen.found.evidence)
     return features
@@ -51,6 +52,29 @@ def image_features(seen: Inspection) -> Features:
         "most_lost_stroke": seen.timing.lost_strokes.max(),
         "least_agreement_in_motion": seen.timing.agreement[is_wide[:-1] | is_wide[1:], 0].min(),
     }
+
+
+def departure_features(seen: Inspection) -> Features:
+    """Of the worst slice, and again of those at the valves, where a slight fault moves the indices most."""
+    view, departures, features = seen.view, seen.departures, Features()
+    for name, slices in (("most", view.judged), ("basal", basal_slices(view))):
+        dark, usual = departures.brightening[slices].max(0)
+        features |= {
+            f"{name}_dim_area_cm2": departures.dim_cm2[slices].max(),
+            f"{name}_wave_ratio": departures.waves[slices].max(),
+            f"{name}_brightening_of_darks": dark,
+            f"{name}_brightening": usual,
+        }
+    images = np.ix_(basal_slices(view), view.heart.phases)
+    return features | {
+        "basal_noise": seen.quality.noise[images].max(),
+        "basal_sharpness": seen.quality.sharpness[images].min(),
+    }
+
+
+def basal_slices(view: CloseUp) -> range:
+    """The ventricles' first, and any above it."""
+    return range(view.judged[0], view.in_heart[0] + 1)
 
 
 def tissue_features(seen: Inspection) -> Features:
@@ -116,6 +140,7 @@ def network_features(seen: Inspection, evidence: Evidence) -> Features:
         "most_hesitation": hesitation.max(),
         "usual_hesitation": float(np.median(hesitation)),
         "odd_slice_hesitation": hesitation.max() / (np.median(hesitation) + TINY),
+        "basal_hesitation": hesitation[: len(basal_slices(seen.view))].max(),
         "most_cleaned": evidence.cleaned_mm2[images].max() / widest_mm2,
     }
     # Each slice's own depth below a valve should be the one that its place in the stack gives it.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cohort.kernels.quality.close_up import CloseUp, imaged_area
+from cohort.kernels.quality.departures import Departures
 from cohort.kernels.quality.image_faults import ImageQuality
 from cohort.kernels.quality.slice_order import Likeness
 from cohort.kernels.quality.timing import Timing
@@ -19,6 +20,7 @@ class Inspection:
     view: CloseUp
     likeness: Likeness
     quality: ImageQuality
+    departures: Departures
     timing: Timing
 
     @classmethod
@@ -27,4 +29,5 @@ class Inspection:
         imaged = imaged_area(found.heart)
         view = CloseUp.of(found.heart, numbers[::-1] if found.turn.reverses_slices else numbers, imaged)
         likeness = Likeness.of(view)
-        return cls(found, imaged, view, likeness, ImageQuality.of(view, likeness), Timing.of(view))
+        quality, departures = ImageQuality.of(view, likeness), Departures.of(view, likeness)
+        return cls(found, imaged, view, likeness, quality, departures, Timing.of(view))

@@ -30,27 +30,29 @@ class Likeness:
     """correlations: (slice, slice) of the mean images, each pair shifted until it fits best.
 
     shifts: (slice, slice, row and column) the whole pixels by which the second moves on to the first.
+    waves: (slice, row, column) each spatial frequency's share of the mean image's detail.
     """
 
     correlations: Array
     shifts: Array
+    waves: Array
 
     @classmethod
     def of(cls, view: CloseUp) -> Likeness:
         spectra = np.fft.fft2(anatomy(view))
         count = len(spectra)
         # The inverse transform, at those shifts only.
-        waves = np.exp(2j * np.pi * SHIFTS[:, None] * np.fft.fftfreq(SIDE)).astype(spectra.dtype) / SIDE
+        inverse = np.exp(2j * np.pi * SHIFTS[:, None] * np.fft.fftfreq(SIDE)).astype(spectra.dtype) / SIDE
         correlations, shifts = np.eye(count), np.zeros((count, count, 2), int)
         for index in range(count - 1):
             later = slice(index + 1, None)
-            by_shift = (waves @ (spectra[index] * spectra[later].conj()) @ waves.T).real
+            by_shift = (inverse @ (spectra[index] * spectra[later].conj()) @ inverse.T).real
             by_shift = by_shift.reshape(len(by_shift), -1)
             best = np.transpose(np.divmod(by_shift.argmax(1), len(SHIFTS)))
             correlations[index, later] = correlations[later, index] = by_shift.max(1)
             shifts[index, later] = np.rint(SHIFTS[best])
             shifts[later, index] = -shifts[index, later]
-        return cls(correlations, shifts)
+        return cls(correlations, shifts, np.square(np.abs(spectra) / SIDE))
 
     def along(self, order: list[int]) -> Array:
         """The correlation of each slice with the next, were they in that order."""

@@ -1,4 +1,4 @@
-"""Whether the cine is one beat of a moving heart, with all slices in step."""
+"""How the images change through the beat, and whether all slices are in step."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,18 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohort.kernels.quality.close_up import TINY, CloseUp
+from cohort.kernels.quality.rhythm import (
+    OUT_OF_TIME,
+    by_lag,
+    changes_of_rhythm,
+    frame_distances,
+    slices_out_of_rhythm,
+)
 from cohort.kernels.values import Array, Finding, Label
 
-OUT_OF_TIME, NOT_ONE_BEAT = "slice out of time", "not one heartbeat"
-
-LEAST_MOTION = 0.1  # Of the contrast. The weakest sound hearts have about 0.2.
 LEAST_MOTION_RATIO = 0.3
-LEAST_FRAMES_FOR_BEAT, LEAST_FRAMES_FOR_CURVE = 4, 6
-FULL, EMPTY = 0.7, 0.3  # Of the way from the beat's one extreme to the other.
-MOST_LEAP = 0.55  # A prospectively gated cine leaps over atrial filling, which is less.
-MOST_LEAP_RATIO = 2.0
-BREAK_RATIO = 1.4  # Of the next largest change in the images. A whole beat has about 1.05.
-MID_STROKE_SHARE = 0.8  # Of the steepest step.
 LEAST_FRAMES_FOR_CUTS = 12
 MOST_STEP_RATIO = 2.5
 
@@ -38,52 +36,19 @@ def changes(view: CloseUp) -> Array:
     return np.asarray(images - images.mean(1, keepdims=True))
 
 
-def beat_curve(changing: Array) -> Array:
-    """(frame,) the main way in which the images change, from 0 to 1. Either end may be systole."""
-    products = (changing @ changing.swapaxes(1, 2)).sum(0)
+def beat_curve(products: Array) -> Array:
+    """(frame,) the main way in which the images change, from 0 to 1. Either end may be systole.
+
+    products: (frame, frame) of their `changes`.
+    """
     curve = np.linalg.eigh(products).eigenvectors[:, -1]
     return np.asarray((curve - curve.min()) / (np.ptp(curve) + TINY))
 
 
-def beat_faults(curve: Array, image_steps: Array) -> Iterator[Finding]:
-    """One beat is a closed loop: it passes once from full to empty and back, without a leap.
-
-    A prospectively gated cine does break off, but late in diastole, and it starts again slowly from the R wave.
-    image_steps: (frame,) how much the images change to the next frame.
-    """
-    is_full = curve[(curve > FULL) | (curve < EMPTY)] > FULL
-    beats = np.count_nonzero(is_full != np.roll(is_full, 1)) // 2
-    if beats > 1 and len(curve) >= LEAST_FRAMES_FOR_CURVE:
-        yield Finding(NOT_ONE_BEAT, f"the heart fills and empties {beats} times")
-        return
-
-    steps = np.abs(np.roll(curve, -1) - curve)
-    is_leap = steps.max() > MOST_LEAP and standing_out(steps) > MOST_LEAP_RATIO
-    is_break = standing_out(image_steps) > BREAK_RATIO
-    frame = int((steps if is_leap else image_steps).argmax())
-    following = (frame + 1) % len(curve)
-    if len(curve) < LEAST_FRAMES_FOR_CURVE:  # So few frames may leap in a whole beat too.
-        is_partial = is_leap and is_break
-    else:
-        starts_mid_stroke = steps[following] > MID_STROKE_SHARE * np.delete(steps, frame).max()
-        is_partial = is_leap or (is_break and starts_mid_stroke)
-    if is_partial:
-        message = f"from frame {frame} to frame {following}, a part of the beat is missing"
-        yield Finding(NOT_ONE_BEAT, message, frame=frame)
-
-
-def standing_out(values: Array) -> float:
-    """The largest over the second largest."""
-    second, largest = np.sort(values)[-2:]
-    return float(largest / (second + TINY))
-
-
 def agreement_by_lag(changing: Array, motion: Array) -> Array:
     """(slice - 1, lag) the correlation of each slice's changes with the next one's, that many frames later."""
-    frames = np.arange(changing.shape[1])
     products = changing[:-1] @ changing[1:].swapaxes(1, 2) / changing.shape[2]
-    by_lag = products[:, frames, (frames[:, None] + frames) % len(frames)].mean(-1)
-    return np.asarray(by_lag / (motion[:-1] * motion[1:] + TINY)[:, None])
+    return np.asarray(by_lag(products).mean(1) / (motion[:-1] * motion[1:] + TINY)[:, None])
 
 
 def blood_curve(view: CloseUp, index: int) -> Array:
@@ -119,12 +84,20 @@ def slices_with_cavity(view: CloseUp) -> Array:
     return np.flatnonzero(cavity_mm2 >= CAVITY_SHARE * cavity_mm2.max())
 
 
+def moving_slices(view: CloseUp) -> range:
+    """Those whose timing matters. One that is late or frozen may pass for atrium, so the one above the base counts."""
+    first = view.judged[0] if view.is_embedded else view.in_heart[0]
+    with_cavity = slices_with_cavity(view)
+    return range(min(first, with_cavity[0]), with_cavity[-1] + 1)
+
+
 @dataclass(frozen=True)
 class Timing:
     """motion: (slice,) how much the images change through the beat, as a share of their contrast.
 
     steps: (slice, frame) how much they change to the next frame.
-    agreement, beat, lost_strokes: as `agreement_by_lag`, `beat_curve` and `lost_strokes` give them.
+    agreement, beat, lost_strokes, distances: as `agreement_by_lag`, `beat_curve`, `lost_strokes` and
+    `frame_distances` give them.
     """
 
     motion: Array
@@ -132,21 +105,17 @@ class Timing:
     agreement: Array
     beat: Array
     lost_strokes: Array
+    distances: Array
 
     @classmethod
     def of(cls, view: CloseUp) -> Timing:
         changing = changes(view)
-        steps = np.linalg.norm(np.roll(changing, -1, 1) - changing, axis=2)
-        motion = np.sqrt(np.square(changing).mean((1, 2)))
+        products = changing @ changing.swapaxes(1, 2) / changing.shape[2]
+        squares, with_next = np.moveaxis(by_lag(products).take([0, 1], -1, mode="wrap"), -1, 0)
+        steps = np.sqrt((squares + np.roll(squares, -1, 1) - 2 * with_next).clip(0))
+        motion, beat = np.sqrt(squares.mean(1)), beat_curve(products[view.in_heart].sum(0))
         agreement = agreement_by_lag(changing, motion)
-        return cls(motion, steps, agreement, beat_curve(changing[view.in_heart]), lost_strokes(view))
-
-
-def cine_faults(view: CloseUp, timing: Timing) -> Iterator[Finding]:
-    if np.median(timing.motion[view.in_heart]) < LEAST_MOTION:
-        yield Finding("no motion", "the heart looks the same in every frame")
-    elif len(timing.beat) >= LEAST_FRAMES_FOR_BEAT:
-        yield from beat_faults(timing.beat, timing.steps[view.in_heart].sum(0))
+        return cls(motion, steps, agreement, beat, lost_strokes(view), frame_distances(view))
 
 
 def slices_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
@@ -155,13 +124,16 @@ def slices_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
     is_still = timing.motion < LEAST_MOTION_RATIO * view.beside(timing.motion).min(0)
     own_steps = np.quantile(timing.steps, 0.75, axis=1, keepdims=True)
     abruptness = timing.steps / (np.maximum(view.beside(timing.steps).max(0), own_steps) + TINY)
-    for index in slices:
+    # A slice may change abruptly as a valve or the apex passes through it.
+    is_always_lv = (view.heart.areas_mm2[:, :, Label.LV] > 0).all(1)
+    is_cut = is_always_lv & (abruptness.max(1) > MOST_STEP_RATIO) & (len(lv_ml) >= LEAST_FRAMES_FOR_CUTS)
+    for index in moving_slices(view):
         number, lost = view.numbers[index], timing.lost_strokes[index]
         if is_still[index]:
             yield Finding(OUT_OF_TIME, f"slice {number} stands still while the others move", slice=number)
         elif lost * len(slices) > MOST_LOST_STROKE or lost * ef_pct > MOST_LOST_EF_POINTS:
             yield Finding(OUT_OF_TIME, f"slice {number} doesn't contract with the others", slice=number)
-        elif len(lv_ml) >= LEAST_FRAMES_FOR_CUTS and abruptness[index].max() > MOST_STEP_RATIO:
+        elif is_cut[index] and index in slices:
             frame = int(abruptness[index].argmax())
             message = f"slice {number} changes abruptly after frame {frame}"
             yield Finding(OUT_OF_TIME, message, slice=number, frame=frame)
@@ -179,8 +151,8 @@ def base_out_of_time(view: CloseUp, timing: Timing, depths_mm: Array | None) -> 
             OUT_OF_TIME, f"slice {number} shows diastole when the others show systole", slice=number
         )
     elif first < len(timing.agreement):
-        by_lag = timing.agreement[first]
-        if by_lag.max() > CLEAR_AGREEMENT and by_lag.max() - by_lag[0] > MOST_AGREEMENT_LOST:
+        agreement = timing.agreement[first]
+        if agreement.max() > CLEAR_AGREEMENT and agreement.max() - agreement[0] > MOST_AGREEMENT_LOST:
             yield Finding(OUT_OF_TIME, f"slice {number} doesn't move with the next", slice=number)
 
 
@@ -190,3 +162,19 @@ def have_company(view: CloseUp, timing: Timing, late: list[Finding]) -> bool:
     at_present, at_best = timing.agreement[:, 0], timing.agreement.max(1)
     in_step = at_present > np.maximum(CHANCE_AGREEMENT, at_best - CHANCE_AGREEMENT)
     return bool((in_step & (is_late[:-1] != is_late[1:])).any())
+
+
+def timing_findings(
+    view: CloseUp, timing: Timing, depths_mm: Array | None
+) -> tuple[list[Finding], list[Finding]]:
+    """Faults of several slices' timing, and of single slices'. `depths_mm` is as for `base_out_of_time`."""
+    moving = moving_slices(view)
+    distances, numbers = timing.distances[moving], view.numbers[moving.start : moving.stop]
+    late = (
+        list(slices_out_of_time(view, timing))
+        or list(slices_out_of_rhythm(distances, numbers))
+        or list(base_out_of_time(view, timing, depths_mm))
+    )
+    if not late:
+        return list(changes_of_rhythm(distances, numbers)), []
+    return (late, []) if have_company(view, timing, late) else ([], late)

@@ -1,8 +1,15 @@
 """Quality control on a few real hearts that no model saw. tests/benchmarks/quality.py measures them all."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from cohort.evaluation.quality import ALL, SOUND, TRAINED_ON, Outcome, mask_outcomes, scan_outcomes, summary
+from cohort.kernels.quality.assess import image_findings
+from cohort.kernels.quality.inspection import Inspection
+from cohort.kernels.segmentation.locate import locate
+from cohort.kernels.segmentation.segment import Segmentation, segment
 from cohort.storage.inputs.discovery import discover
 from cohort.storage.inputs.labelled import read_reference
 from cohort.synthetic.spoilers import images, mishaps, places, timing
@@ -30,11 +37,37 @@ def test_a_spoilt_scan_is_right_or_not_ok(subject, spoilers, data, models):
     assert_only_sound_results_are_ok(scan_outcomes(subject, cine, models, spoilers), spoilers)
 
 
-def test_half_a_beat_of_a_whole_cine_is_right_or_not_ok(data, models):
+@pytest.fixture(scope="module")
+def whole_cine(data, models):
+    """Its six slices lie 18 mm apart, and the first is at the valves."""
     (source,) = discover(data / "multiview").sources
-    spoilers = [timing.part_of_a_beat]
-    outcomes = scan_outcomes(source.subject_id, source.read().stack, models, spoilers)
-    assert_only_sound_results_are_ok(outcomes, spoilers)
+    cine = replace(source.read().stack, time_ms=None)
+    return segment(cine, locate(cine, models.locator), models.segmenter)
+
+
+def causes_in(whole, frames):
+    """With those (slice, frame) frames. The masks go with the images, to spare the networks' time."""
+    places = np.arange(len(whole.masks))[:, None], frames
+    pixels, masks = whole.cine.pixels[places], whole.masks[places]
+    found = Segmentation.of_masks(replace(whole.cine, pixels=pixels), masks, whole.turn)
+    of_scan, of_slices = image_findings(Inspection.of(found, tuple(range(len(masks)))))
+    return [(fault.cause, fault.slice) for fault in of_scan + of_slices]
+
+
+@pytest.mark.parametrize(
+    ("frames", "is_whole"),
+    [(np.r_[:25], True), (np.r_[4:21, :4], True), (np.r_[3:17], False), (np.r_[13:25, :7], False)],
+    ids=["whole", "prospective", "no ED, and both ends as full", "no ES"],
+)
+def test_a_real_beat_may_lack_only_its_end(whole_cine, frames, is_whole):
+    assert causes_in(whole_cine, frames) == ([] if is_whole else [("not one heartbeat", None)])
+
+
+@pytest.mark.parametrize("lag", [3, 12])
+def test_a_real_basal_slice_out_of_time(whole_cine, lag):
+    frames = np.tile(np.arange(25), (6, 1))
+    frames[0] = np.roll(frames[0], lag)
+    assert ("slice out of time", 0) in causes_in(whole_cine, frames)
 
 
 def test_failed_masks_from_another_tool_are_flagged(data, models):

@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage
 
 from cohort.kernels.geometry.orientation import Orientation
-from cohort.kernels.quality.assess import image_findings
+from cohort.kernels.quality.assess import can_bridge_gaps, image_findings
 from cohort.kernels.quality.features import image_features, stack_features, tissue_features
 from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.plausibility import implausibilities
@@ -24,6 +24,14 @@ FRAMES, BLOOD = 16, 620
 def phantom():
     cine, masks = Phantom.random(0).image(FRAMES)
     return replace(cine, pixels=cine.pixels.astype(np.float32)), masks
+
+
+@pytest.fixture(scope="module")
+def in_fat():
+    """A heart with atria, in tissue as bright as a real one lies in. Its first slice is above the valves."""
+    cine, masks = Phantom.whole(0).image(FRAMES)
+    is_fat = ndimage.binary_dilation(masks.any((0, 1)), iterations=4) & (masks == 0)
+    return replace(cine, pixels=cine.pixels + np.float32(0.6 * BLOOD) * is_fat), masks
 
 
 def segmented(cine, pixels, masks, apex_first=False):
@@ -80,6 +88,59 @@ def test_a_slice_out_of_time(phantom, frames):
     pixels = cine.pixels.copy()
     pixels[3] = pixels[3, frames]
     assert faults(segmented(cine, pixels, masks)) == [("slice out of time", 3, None)]
+
+
+@pytest.mark.parametrize(
+    ("frames", "late"),
+    [
+        (range(FRAMES), []),
+        (np.roll(range(FRAMES), 1), []),
+        (np.roll(range(FRAMES), 2), [0]),
+        (np.roll(range(FRAMES), -5), [0]),
+        ([*range(0, FRAMES, 2)] * 2, [0]),
+        (np.arange(FRAMES) // 2, [0]),
+        (np.zeros(FRAMES, int), [0]),
+    ],
+    ids=["in step", "drift", "a little late", "early", "two beats", "half a beat", "frozen"],
+)
+def test_a_slice_without_a_mask_above_the_base_is_timed_too(in_fat, frames, late):
+    cine, masks = in_fat
+    pixels = cine.pixels.copy()
+    pixels[0] = pixels[0, frames]
+    assert faults(segmented(cine, pixels, masks)) == [("slice out of time", index, None) for index in late]
+
+
+def test_half_the_stack_a_little_late_is_a_fault_of_the_scan(phantom):
+    cine, masks = phantom
+    pixels = cine.pixels.copy()
+    pixels[4:] = np.roll(pixels[4:], 2, 1)
+    of_scan, of_slices = image_findings(inspected(segmented(cine, pixels, masks)))
+    assert [(fault.cause, fault.slice) for fault in of_scan] == [("slice out of time", 4)] and not of_slices
+
+
+@pytest.mark.parametrize(
+    ("change", "causes"),
+    [
+        (lambda images, rows: 0.5 * images, []),
+        (lambda images, rows: images * np.where(abs(rows - 64) < 6, 0.3, 1), ["signal lost"]),
+        (lambda images, rows: images + 0.3 * BLOOD * (1 + np.sin(0.8 * rows)), ["striped image"]),
+    ],
+    ids=["another gain", "band", "stripes"],
+)
+def test_a_spoilt_slice_without_a_mask_above_the_base(in_fat, change, causes):
+    cine, masks = in_fat
+    pixels = cine.pixels[:, [0, 6]]
+    pixels[0] = change(pixels[0], np.indices(masks.shape[2:])[0])
+    assert faults(segmented(cine, pixels, masks[:, [0, 6]])) == [(cause, 0, None) for cause in causes]
+
+
+@pytest.mark.parametrize(("first_with_rv", "can_bridge"), [(2, True), (3, False)])
+def test_no_blend_stands_for_the_first_slice_of_the_rv(phantom, first_with_rv, can_bridge):
+    cine, masks = phantom[0], phantom[1].copy()
+    masks[:first_with_rv] *= masks[:first_with_rv] != Label.RV
+    gapped = {name: np.delete(getattr(cine, name), 3, 0) for name in ("pixels", "slice_mm")}
+    found = Segmentation.of_masks(replace(cine, **gapped), np.delete(masks, 3, 0), Orientation((), False))
+    assert can_bridge_gaps(found.heart, 10) == can_bridge
 
 
 @pytest.mark.parametrize(("late", "is_alone"), [(np.s_[3:4], True), (np.s_[3:], False)])

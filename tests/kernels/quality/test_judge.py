@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
@@ -8,7 +11,8 @@ from cohort.kernels.quality.features import features_of
 from cohort.kernels.quality.forest import Forest
 from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.judge import Judge
-from cohort.kernels.segmentation.segment import Segmentation
+from cohort.kernels.segmentation.locate import locate
+from cohort.kernels.segmentation.segment import Segmentation, segment
 from cohort.synthetic.phantom import Phantom
 
 # Where release 0.1.0 put these among its 79 features.
@@ -22,6 +26,9 @@ FORMAT_1_PLACES = {
     "lv_less_rv_ejection": 76,
     "close_calls_at_cavity_edge": 78,
 }
+
+# What that release's forests read, with its values for the true masks of a phantom. None where weights decide.
+RELEASE_0_2_0 = json.loads((Path(__file__).parents[2] / "fixtures/quality_features_0_2_0.json").read_text())
 
 
 def stored(classifier, **about):
@@ -50,3 +57,18 @@ def test_a_model_in_format_1_finds_its_features_by_place(features, name, place):
     classifier = RandomForestClassifier(1, bootstrap=False).fit(values, [True, False])
     judge = stored(classifier, usual_uncertainty=[0.1, 0.1])
     assert (judge.score(features), judge.score(features | {name: 100})) == (1, 0)
+
+
+def test_the_features_of_release_0_2_0_keep_their_meaning(features):
+    then = {name: value for name, value in RELEASE_0_2_0.items() if value is not None}
+    assert {name: features[name] for name in then} == pytest.approx(then, rel=0.01, abs=0.002)
+
+
+def test_a_forest_of_release_0_2_0_finds_all_its_features(models):
+    cine, _ = Phantom.random(0).image(2)
+    found = segment(cine, locate(cine, models.locator), models.segmenter)
+    measured = features_of(Inspection.of(found, tuple(range(len(found.masks)))), models.shape)
+    sound = np.array([measured[name] for name in RELEASE_0_2_0])
+    classifier = RandomForestClassifier(20, bootstrap=False).fit([sound, sound + 1], [True, False])
+    judge = stored(classifier, features=dict(zip(RELEASE_0_2_0, (sound + 1).tolist(), strict=True)))
+    assert (judge.score(measured), judge.score({})) == (1, 0)
