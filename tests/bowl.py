@@ -1,9 +1,9 @@
 """The Data Science Bowl's stacks, from their packed pictures, in the layout that `train` and `evaluate` read.
 
-python -m tests.bowl DATA/bowl DESTINATION
+python -m tests.bowl DATA/bowl DESTINATION [--equalised]
 """
 
-import sys
+import argparse
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -49,14 +49,26 @@ def read_stack(folder, name, spacing_mm, equalised=False):
     return Cine(pixels, (pixel_mm, pixel_mm), np.arange(len(pixels)) * spacing_mm, affine), masks
 
 
-def write_stacks(folder, chosen, destination):
+def write_stacks(folder, chosen, destination, equalised=False):
     for name, spacing_mm in chosen["spacing_mm"].items():
-        cine, masks = read_stack(folder, name, spacing_mm)
-        (destination / name).mkdir(parents=True, exist_ok=True)
-        write_nifti(destination / name / "sa.nii.gz", cine)
-        write_nifti(destination / name / OWN_LABELS, replace(cine, pixels=masks))
+        cine, masks = read_stack(folder, name, spacing_mm, equalised)
+        own = destination / (f"{name}-equalised" if equalised else name)
+        own.mkdir(parents=True, exist_ok=True)
+        write_nifti(own / "sa.nii.gz", cine)
+        write_nifti(own / OWN_LABELS, replace(cine, pixels=masks))
 
 
 if __name__ == "__main__":
-    source, destination = map(Path, sys.argv[1:])
-    write_stacks(source, patients(source), destination)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("destination", type=Path)
+    parser.add_argument(
+        "--equalised",
+        action="store_true",
+        help="write training patients as packed, for `cohort train quality`",
+    )
+    options = parser.parse_args()
+    everyone = patients(options.source)
+    if options.equalised:  # They all fail in much the same way, so every second one is enough.
+        everyone = everyone[~everyone.index.map(is_held_out)][::2]
+    write_stacks(options.source, everyone, options.destination, options.equalised)

@@ -14,7 +14,7 @@ from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.values import Label
 from cohort.storage.errors import UsageError
 from cohort.training.crossfit import whole_subjects
-from cohort.training.quality_examples import SOUND, UNALTERED, Example, Measurer, quality_examples
+from cohort.training.quality_examples import OTHER_FORM, SOUND, UNALTERED, Example, Measurer, quality_examples
 from cohort.training.training_run import TrainingRun
 
 ROUNDS = 400
@@ -68,7 +68,7 @@ def fitted_forest(all_examples: Iterable[Example]) -> Weights:
     figures = {
         "examples": len(examples),
         "failures": int((~is_sound).sum()),
-        "real_failures": sum(each.kind == UNALTERED and each.error != SOUND for each in examples),
+        "real_failures": sum(each.kind in (UNALTERED, OTHER_FORM) and each.error > 1 for each in examples),
         "caught_pct": round(100 * float(is_flagged[~is_sound].mean()), 1),
         "sound_flagged_pct": round(100 * float(is_flagged[is_sound].mean()), 1),
     }

@@ -1,6 +1,7 @@
 """Sound and failed segmentations for the quality model to learn from, made as the pipeline makes them."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,15 +27,30 @@ from cohort.kernels.values import Array, Cine, Finding, Label, VisitError
 from cohort.synthetic.cuts import cut, kept_slices
 from cohort.synthetic.damage import FAILURE_DICE, TRAINING_DAMAGE, mean_dice
 from cohort.synthetic.rescans import breath_held, on_coarse_pixels, shaded, turned, with_noise
-from cohort.synthetic.spoilers.original import PLANE, Original
-from cohort.synthetic.spoilers.places import slice_left_out
+from cohort.synthetic.spoilers import images, places, timing
+from cohort.synthetic.spoilers.original import PLANE, Original, Spoiler
 from cohort.synthetic.spoilt_scans import TRAINING_SPOILERS, spoilt, wrongness
 from cohort.training.crossfit import Subject
 
-UNALTERED = "as scanned"
+UNALTERED, OTHER_FORM = "as scanned", "another form of the scan"
 # A stack that closed up over a lost slice looks like a shorter heart, so it would only teach false alarms.
-SPOILERS = [spoiler for spoiler in TRAINING_SPOILERS if spoiler is not slice_left_out]
-SPOILT_PER_ROUND = 3
+SPOILERS = [spoiler for spoiler in TRAINING_SPOILERS if spoiler is not places.slice_left_out]
+# The rules catch nearly all failures of the other kinds, so these get most of the turns.
+SUBTLE_SPOILERS = (
+    images.ghosted_slice,
+    images.ghosted_stack,
+    images.noisy_stack,
+    images.blurred_stack,
+    images.dark_band,
+    images.dim_patch,
+    images.folded_contrast,
+    images.blurred_slice,
+    places.slice_mirrored,
+    places.slice_displaced,
+    timing.slice_out_of_time,
+)
+SUBTLE_PER_ROUND = 2
+CHANCE_OF_BASE = 0.5  # A slight fault in one slice rarely moves an index, unless it moves a valve.
 SOUND_VARIANTS = {"short stack": 0.25, "lost slice": 0.12, "every second slice": 0.08, "rescan": 0.55}
 LEAST_SLICES_TO_THIN = 9
 CHANCE_OF_CHANGE = 0.25
@@ -124,6 +140,14 @@ def random_rescan(cine: Cine, masks: Array, rng: np.random.Generator) -> Cine:
     return on_coarse_pixels(cine) if rng.random() < CHANCE_OF_CHANGE else cine
 
 
+def spoilers_for(turn: int) -> list[Spoiler]:
+    subtle = range(SUBTLE_PER_ROUND * turn, SUBTLE_PER_ROUND * (turn + 1))
+    return [
+        SPOILERS[turn % len(SPOILERS)],
+        *(SUBTLE_SPOILERS[place % len(SUBTLE_SPOILERS)] for place in subtle),
+    ]
+
+
 def altered_examples(subject: Subject, sound: Measured, measure: Measurer, turn: int) -> Iterator[Example]:
     """One round: a sound variant, a few spoilt scans, and given masks. Each `turn` takes other kinds."""
     rng = np.random.default_rng([turn, zlib.crc32(subject.name.encode())])
@@ -132,10 +156,11 @@ def altered_examples(subject: Subject, sound: Measured, measure: Measurer, turn:
         kind, variant = sound_variant(cine, masks, rng)
         yield measure.scan(variant).example(subject, kind, SOUND)
 
-    for place in range(SPOILT_PER_ROUND * turn, SPOILT_PER_ROUND * (turn + 1)):
-        spoiler = SPOILERS[place % len(SPOILERS)]
+    original = Original(cine, masks, rng)
+    at_base = replace(original, level=int(original.levels[-1 if sound.found.turn.reverses_slices else 0]))
+    for spoiler in spoilers_for(turn):
         with suppress(VisitError):
-            result = measure.scan(spoilt(spoiler, Original(cine, masks, rng)))
+            result = measure.scan(spoilt(spoiler, at_base if rng.random() < CHANCE_OF_BASE else original))
             yield result.example(subject, spoiler.__name__, wrongness(result.indices, sound.indices))
 
     damage = TRAINING_DAMAGE[turn % len(TRAINING_DAMAGE)]
@@ -145,15 +170,34 @@ def altered_examples(subject: Subject, sound: Measured, measure: Measurer, turn:
             yield measure.given(damaged, sound).example(subject, damage.__name__, FAILED)
 
 
+def with_other_forms(subjects: Sequence[Subject]) -> list[list[Subject]]:
+    """Scans with the very same labels are forms of one scan. The first by name is the original."""
+    by_labels = defaultdict(list)
+    for subject in sorted(subjects, key=lambda each: each.name):
+        by_labels[subject.masks.shape, zlib.crc32(subject.masks.tobytes())].append(subject)
+    return list(by_labels.values())
+
+
+def examples_of_forms(
+    subject: Subject, sound: Measured, forms: Sequence[Subject], measure: Measurer
+) -> Iterator[Example]:
+    """Another reconstruction or export of a scan has failed if its indices are not the original's."""
+    for form in forms:
+        with suppress(VisitError):
+            result = measure.scan(form.cine)
+            yield result.example(subject, OTHER_FORM, wrongness(result.indices, sound.indices))
+
+
 def quality_examples(subjects: Sequence[Subject], measure: Measurer, rounds: int) -> Iterator[Example]:
-    """Every subject as scanned, which is a failure if it misses its labels; then rounds of altered sound ones."""
+    """Every scan as it is, which is a failure if it misses its labels; then rounds of altered sound ones."""
     sound = []
-    for subject in subjects:
+    for subject, *forms in with_other_forms(subjects):
         with suppress(VisitError):
             result, labels = measure.scan(subject.cine), Cutout.of(subject.cine).taken_from(subject.masks)
             is_right = mean_dice(result.found.masks, labels) >= FAILURE_DICE
             yield result.example(subject, UNALTERED, SOUND if is_right else FAILED)
             if is_right and not result.doubts:
+                yield from examples_of_forms(subject, result, forms, measure)
                 sound.append((subject, result))
                 if (labels == Label.RV).any():
                     # Such subjects tend to be the few patients among many, so they get twice the turns.

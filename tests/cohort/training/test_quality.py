@@ -38,13 +38,17 @@ def test_a_scan_that_is_spoilt_or_doubted_but_right_teaches_nothing():
 
 def test_training_from_labelled_scans(tmp_path):
     names = [f"own{seed}" for seed in range(10)]
-    for seed, name in enumerate(names):
-        cine, masks = Phantom.random(seed).image(2)
+    scans = {name: Phantom.random(seed).image(2) for seed, name in enumerate(names)}
+    cine, masks = scans["own0"]
+    scans["own0-brighter"] = replace(cine, pixels=2 * cine.pixels), masks
+    scans["own0-one-phase"] = replace(cine, pixels=cine.pixels[:, [0, 0]]), masks
+    for name, (cine, masks) in scans.items():
         (tmp_path / "data" / name).mkdir(parents=True)
         for file, pixels in (("sa", cine.pixels), ("label_sa", masks)):
             nifti.write_nifti(tmp_path / "data" / name / f"{file}.nii.gz", replace(cine, pixels=pixels))
 
-    weights = read_weights(cohort.train("quality", tmp_path / "data", tmp_path, steps=10, progress=False))
+    weights = read_weights(cohort.train("quality", tmp_path / "data", tmp_path, steps=7, progress=False))
     judge = Judge.from_weights(weights)
     assert list(weights.subjects) == names and weights.about["figures"]["caught_pct"] > 50
+    assert weights.about["figures"]["real_failures"] == 1
     assert judge.score(judge.usual) > judge.threshold
