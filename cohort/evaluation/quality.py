@@ -55,11 +55,17 @@ def chance_for(subject: str, kind: str) -> np.random.Generator:
 
 
 def scan_outcomes(
-    subject: str, cine: Cine, models: Models, spoilers: Sequence[Spoiler], diagnosis: str | None = None
+    subject: str,
+    cine: Cine,
+    models: Models,
+    spoilers: Sequence[Spoiler],
+    diagnosis: str | None = None,
+    at_base: bool = False,
 ) -> Iterator[Outcome]:
     """The scan as it is, and then spoilt in each way. Its own indices are what the spoilt ones should have.
 
     A scan that isn't `ok` as it is would be flagged however it was spoilt, so it is not spoilt.
+    at_base: faults of one slice fall on the basal one, rather than on any.
     """
     sound = analysed(cine, models)
     yield (as_scanned := outcome(subject, SOUND, diagnosis or "no diagnosis", sound, is_wrong=False))
@@ -69,6 +75,8 @@ def scan_outcomes(
     for spoiler in spoilers:
         kind, group = spoiler.__name__, TRAINED_ON if spoiler in TRAINING_SPOILERS else UNSEEN
         original = Original(cine, sound.derived.masks, chance_for(subject, kind))
+        if at_base:
+            original = original.at_base(bool(sound.indices["base_first"]))
         result = analysed(spoilt(spoiler, original), models)
         is_wrong = isinstance(result, VisitError) or wrongness(result.indices, sound.indices) > 1
         yield outcome(subject, group, kind, result, is_wrong)

@@ -157,7 +157,7 @@ def altered_examples(subject: Subject, sound: Measured, measure: Measurer, turn:
         yield measure.scan(variant).example(subject, kind, SOUND)
 
     original = Original(cine, masks, rng)
-    at_base = replace(original, level=int(original.levels[-1 if sound.found.turn.reverses_slices else 0]))
+    at_base = original.at_base(is_base_first=not sound.found.turn.reverses_slices)
     for spoiler in spoilers_for(turn):
         with suppress(VisitError):
             result = measure.scan(spoilt(spoiler, at_base if rng.random() < CHANCE_OF_BASE else original))

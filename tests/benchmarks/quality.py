@@ -3,7 +3,9 @@
 import argparse
 import os
 import sys
+from itertools import cycle, islice
 from pathlib import Path
+from statistics import mean
 
 from cohort.evaluation.quality import (
     ALL,
@@ -22,12 +24,28 @@ from cohort.pipeline.models import load_models
 from cohort.pipeline.settings import Settings
 from cohort.storage.inputs.discovery import discover
 from cohort.storage.inputs.labelled import is_held_out, labelled_folders, read_reference
-from cohort.synthetic.spoilers import timing
+from cohort.synthetic.spoilers import images, mishaps, timing
 from cohort.synthetic.spoilt_scans import WHOLE_BEAT_SPOILERS
 from tests.figures import Figure, report
 
 # ACDC's two frames can't show these faults, or not in all their forms.
 FAULTS_OF_TIME = (*WHOLE_BEAT_SPOILERS, timing.slice_out_of_time, timing.frozen_slice, timing.no_motion)
+# A spoilt basal slice may pass for atrium, so these are also measured there alone.
+BASAL_FAULTS_OF_TIME = (timing.slice_out_of_time, timing.slice_a_little_late, timing.frozen_slice)
+BASAL_FAULTS = (
+    images.dark_patch,
+    images.band_in_slice,
+    images.half_slice_dark,
+    images.noisy_slice,
+    images.ghosted_slice,
+    images.striped_slice,
+    timing.slice_out_of_time,
+    timing.frozen_slice,
+    mishaps.speckled_slice,
+    mishaps.saturated_slice,
+    mishaps.streaked_slice,
+)
+BASAL_FAULTS_EACH = 4
 
 
 def printed(title, outcomes):
@@ -36,8 +54,11 @@ def printed(title, outcomes):
     return table
 
 
-def acdc_figures(data, models, spoilt_each):
-    references = [read_reference(path) for path in labelled_folders(data / "acdc") if is_held_out(path.name)]
+def ok_and_wrong_pct(outcomes):
+    return 100 * mean(each.is_ok and each.is_wrong for each in outcomes if each.group != SOUND)
+
+
+def acdc_figures(references, models, spoilt_each):
     table = printed("ACDC's validation patients", quality_outcomes(references, models, spoilt_each))
     flagged_pct, missed_pct = table["not_ok_pct"][SOUND], table["ok_and_wrong_pct"][:, ALL]
     flagged_by_diagnosis = (flagged_pct * table["scans"][SOUND] / 100).drop(ALL)
@@ -50,17 +71,28 @@ def acdc_figures(data, models, spoilt_each):
     ]
 
 
+def basal_figures(references, models):
+    kinds, outcomes = cycle(BASAL_FAULTS), []
+    for each in references:
+        spoilers = list(islice(kinds, BASAL_FAULTS_EACH))
+        outcomes += scan_outcomes(each.subject, each.cine, models, spoilers, at_base=True)
+    printed("The same patients, spoilt in the basal slice", outcomes)
+    return [Figure("Spoilt at the base, ok and wrong, %", ok_and_wrong_pct(outcomes), "<=", 3)]
+
+
 def whole_cine_figures(data, models):
-    outcomes = []
+    anywhere, basal = [], []
     for folder in ("sunnybrook/studies", "multiview"):
         for source in discover(data / folder).sources:
-            outcomes += scan_outcomes(source.subject_id, source.read().stack, models, FAULTS_OF_TIME)
-    printed("Whole cines", outcomes)
-    flagged = sum(not each.is_ok for each in outcomes if each.group == SOUND)
-    missed = [each.is_ok and each.is_wrong for each in outcomes if each.group != SOUND]
+            subject, cine = source.subject_id, source.read().stack
+            anywhere += scan_outcomes(subject, cine, models, FAULTS_OF_TIME)
+            basal += scan_outcomes(subject, cine, models, BASAL_FAULTS_OF_TIME, at_base=True)
+    printed("Whole cines", anywhere)
+    printed("Whole cines, spoilt in the basal slice", basal)
+    flagged = sum(not each.is_ok for each in anywhere if each.group == SOUND)
     return [
         Figure("Whole cines: sound ones flagged", flagged, "<=", 0),
-        Figure("Whole cines: spoilt, ok and wrong, %", 100 * sum(missed) / len(missed), "<=", 3, floor=6.3),
+        Figure("Whole cines: spoilt, ok and wrong, %", ok_and_wrong_pct(anywhere + basal), "<=", 3),
     ]
 
 
@@ -73,8 +105,10 @@ def main():
         parser.error("set COHORT_DATA to the folder that holds acdc/, sunnybrook/ and multiview/")
     data, settings = Path(os.environ["COHORT_DATA"]), Settings(options.models)
     models = load_models(settings, settings.provenance()["method"])
+    references = [read_reference(path) for path in labelled_folders(data / "acdc") if is_held_out(path.name)]
     with one_thread():
-        figures = acdc_figures(data, models, options.spoilt_each) + whole_cine_figures(data, models)
+        figures = acdc_figures(references, models, options.spoilt_each)
+        figures += basal_figures(references, models) + whole_cine_figures(data, models)
     return 0 if report(figures) else 1
 
 

@@ -1,7 +1,7 @@
 """The sound scan that a spoiler starts from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -45,6 +45,10 @@ class Original:
         middle = np.argwhere((self.masks == Label.LV.value).any((0, 1))).mean(0)
         offsets = np.indices(self.masks.shape[2:]) - middle[:, None, None]
         return np.asarray(offsets * np.reshape(self.cine.pixel_mm, (2, 1, 1)))
+
+    def at_base(self, is_base_first: bool) -> Original:
+        """So that a fault of one slice falls on the LV's first, where it is hardest to tell from anatomy."""
+        return replace(self, level=int(self.levels[0 if is_base_first else -1]))
 
     def any_level(self) -> int:
         return int(self.rng.choice(self.levels)) if self.level is None else self.level
