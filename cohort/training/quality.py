@@ -1,6 +1,7 @@
 """`cohort train quality`: a forest that tells sound segmentations from those that give a wrong result."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,23 @@ from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.values import Label
 from cohort.storage.errors import UsageError
 from cohort.training.crossfit import whole_subjects
-from cohort.training.quality_examples import OTHER_FORM, SOUND, UNALTERED, Example, Measurer, quality_examples
+from cohort.training.quality_examples import (
+    NEARLY_WRONG,
+    OTHER_FORM,
+    SOUND,
+    UNALTERED,
+    Example,
+    Measurer,
+    quality_examples,
+    rescanned_examples,
+)
+from cohort.training.slice_levels import phantom_subjects
 from cohort.training.training_run import TrainingRun
 
 ROUNDS = 400
+LOOSE_RESCANS, PHANTOM_RESCANS = 6, 1
+SUBJECTS_PER_PHANTOM = 50  # A few, so that the demo is measured, but never enough to stand for real scans.
 TREES, LEAST_EXAMPLES_IN_LEAF, FOLDS = 150, 3, 5
-NEARLY_WRONG = 0.7  # Of the error that makes a result wrong. A margin, so that the threshold has one too.
 CAUGHT_BY_RULES_WEIGHT = 0.1  # The forest is needed most for the failures that the rules let through.
 FALSE_ALARMS = 0.015
 MOST_THRESHOLD = 0.7
@@ -30,8 +42,15 @@ def train_quality(training: TrainingRun) -> Weights:
     measure = Measurer(
         training.locator(), training.segmenter(), ShapeKit.from_weights(training.trained("shape"))
     )
-    examples = quality_examples(
-        whole_subjects(training.stacks, [Label.LV]), measure, training.steps or ROUNDS
+    subjects = whole_subjects(training.stacks, [Label.LV])
+    # Loose slices make no whole stack to spoil, but they show what is sound on another scanner.
+    loose = {stack.subject for stack in training.stacks if not stack.drawn[:, Label.BACKGROUND].all()}
+    stacks = [each for each in subjects if each.name not in loose]
+    phantoms = phantom_subjects()[: len(subjects) // SUBJECTS_PER_PHANTOM]
+    examples = chain(
+        quality_examples(stacks, measure, training.steps or ROUNDS),
+        *(rescanned_examples(each, measure, LOOSE_RESCANS) for each in subjects if each.name in loose),
+        *(rescanned_examples(each, measure, PHANTOM_RESCANS) for each in phantoms),
     )
     return fitted_forest(tqdm(examples, "quality examples", disable=not training.progress))
 

@@ -26,7 +26,14 @@ from cohort.kernels.shape.fit import ShapeKit
 from cohort.kernels.values import Array, Cine, Finding, Label, VisitError
 from cohort.synthetic.cuts import cut, kept_slices
 from cohort.synthetic.damage import FAILURE_DICE, TRAINING_DAMAGE, mean_dice
-from cohort.synthetic.rescans import breath_held, on_coarse_pixels, shaded, turned, with_noise
+from cohort.synthetic.rescans import (
+    SHADING_REACH_MM,
+    breath_held,
+    on_coarse_pixels,
+    shaded,
+    turned,
+    with_noise,
+)
 from cohort.synthetic.spoilers import images, places, timing
 from cohort.synthetic.spoilers.original import PLANE, Original, Spoiler
 from cohort.synthetic.spoilt_scans import TRAINING_SPOILERS, spoilt, wrongness
@@ -54,6 +61,9 @@ CHANCE_OF_BASE = 0.5  # A slight fault in one slice rarely moves an index, unles
 SOUND_VARIANTS = {"short stack": 0.25, "lost slice": 0.12, "every second slice": 0.08, "rescan": 0.55}
 LEAST_SLICES_TO_THIN = 9
 CHANCE_OF_CHANGE = 0.25
+COIL_DOUBLING_MM, COIL_GAMMA = (50, 100), (1.0, 1.35)
+ROUNDS_PER_COIL_EXAMPLE = 3
+NEARLY_WRONG = 0.7  # Of the error that makes a result wrong. A margin, so that the threshold has one too.
 SOUND, FAILED = 0.0, np.inf
 
 
@@ -140,6 +150,18 @@ def random_rescan(cine: Cine, masks: Array, rng: np.random.Generator) -> Cine:
     return on_coarse_pixels(cine) if rng.random() < CHANCE_OF_CHANGE else cine
 
 
+def near_coil_examples(subject: Subject, sound: Measured, measure: Measurer) -> Iterator[Example]:
+    """As from a scanner that doesn't correct its coils' shading. That is sound wherever the result is right."""
+    rng = np.random.default_rng([zlib.crc32(subject.name.encode()), 0, 1])
+    scan = Original(sound.found.cine, sound.found.masks, rng)
+    gains = 2 ** (scan.across_mm().clip(-SHADING_REACH_MM, SHADING_REACH_MM) / rng.uniform(*COIL_DOUBLING_MM))
+    pixels = (scan.pixels.clip(0) / scan.blood) ** rng.uniform(*COIL_GAMMA) * gains
+    with suppress(VisitError):
+        result = measure.scan(replace(scan.cine, pixels=pixels.astype(np.float32)))
+        error = wrongness(result.indices, sound.indices)
+        yield result.example(subject, "near a coil", SOUND if error < NEARLY_WRONG else error)
+
+
 def spoilers_for(turn: int) -> list[Spoiler]:
     subtle = range(SUBTLE_PER_ROUND * turn, SUBTLE_PER_ROUND * (turn + 1))
     return [
@@ -188,6 +210,18 @@ def examples_of_forms(
             yield result.example(subject, OTHER_FORM, wrongness(result.indices, sound.indices))
 
 
+def rescanned_examples(subject: Subject, measure: Measurer, count: int) -> Iterator[Example]:
+    """A scan whose cavity we draw as labelled, and others of the same heart. All are sound, and none is spoilt."""
+    rng = np.random.default_rng(zlib.crc32(subject.name.encode()))
+    with suppress(VisitError):
+        result, labels = measure.scan(subject.cine), Cutout.of(subject.cine).taken_from(subject.masks)
+        if mean_dice(result.found.masks, labels * (labels == Label.LV)) >= FAILURE_DICE:
+            yield result.example(subject, UNALTERED, SOUND)
+            for _ in range(count):
+                rescan = random_rescan(result.found.cine, result.found.masks, rng)
+                yield measure.scan(rescan).example(subject, "rescan", SOUND)
+
+
 def quality_examples(subjects: Sequence[Subject], measure: Measurer, rounds: int) -> Iterator[Example]:
     """Every scan as it is, which is a failure if it misses its labels; then rounds of altered sound ones."""
     sound = []
@@ -207,3 +241,5 @@ def quality_examples(subjects: Sequence[Subject], measure: Measurer, rounds: int
     order = np.random.default_rng(0).permutation(len(sound))
     for turn, index in zip(range(rounds), cycle(order), strict=False):
         yield from altered_examples(*sound[index], measure, turn)
+    for index in order[: rounds // ROUNDS_PER_COIL_EXAMPLE]:
+        yield from near_coil_examples(*sound[index], measure)

@@ -27,7 +27,7 @@ MOST_LOST_EF_POINTS = 3.0
 BASAL_TRUST = 0.5  # In systole the first slice may show an atrium, which fills as the ventricles empty.
 CLEAR_AGREEMENT, MOST_AGREEMENT_LOST = 0.3, 0.4
 CHANCE_AGREEMENT = 0.1
-MOST_VALVE_RISE_MM = 3.0  # In systole the valves descend. In sound stacks they seem to rise by 1 mm at most.
+MOST_VALVE_RISE_MM = 3.0  # In systole the valves descend. In sound stacks they seem to rise by less.
 
 
 def changes(view: CloseUp) -> Array:
@@ -142,15 +142,22 @@ def slices_out_of_time(view: CloseUp, timing: Timing) -> Iterator[Finding]:
 def base_out_of_time(view: CloseUp, timing: Timing, depths_mm: Array | None) -> Iterator[Finding]:
     """The valves pass through the first slice, so its blood tells little. Its walls still move with the next.
 
+    If it shows systole at ED, it is taken for atrium and has no cavity. But the valves then seem to rise in it.
     depths_mm: (slice, frame, valve) how far below the valves each image looks, if a network saw them.
     """
     first, (ed, es) = slices_with_cavity(view)[0], view.heart.phases
-    number = view.numbers[first]
-    if depths_mm is not None and np.mean(depths_mm[first, es] - depths_mm[first, ed]) > MOST_VALVE_RISE_MM:
+    rises_mm = (
+        np.zeros(len(view.images)) if depths_mm is None else (depths_mm[:, es] - depths_mm[:, ed]).mean(1)
+    )
+    rising = [
+        index for index in range(moving_slices(view)[0], first + 1) if rises_mm[index] > MOST_VALVE_RISE_MM
+    ]
+    for number in (view.numbers[index] for index in rising):
         yield Finding(
             OUT_OF_TIME, f"slice {number} shows diastole when the others show systole", slice=number
         )
-    elif first < len(timing.agreement):
+    if not rising and first < len(timing.agreement):
+        number = view.numbers[first]
         agreement = timing.agreement[first]
         if agreement.max() > CLEAR_AGREEMENT and agreement.max() - agreement[0] > MOST_AGREEMENT_LOST:
             yield Finding(OUT_OF_TIME, f"slice {number} doesn't move with the next", slice=number)

@@ -161,6 +161,14 @@ def test_a_first_slice_whose_valves_rise_in_systole_is_late(phantom, descent_mm,
     assert [each.slice for each in base_out_of_time(seen.view, seen.timing, depths_mm)] == late
 
 
+def test_a_late_slice_that_was_taken_for_atrium_is_late_too(in_fat):
+    cine, masks = in_fat
+    seen = inspected(segmented(cine, cine.pixels[:, [0, 6]], masks[:, [0, 6]]))
+    depths_mm = np.zeros((len(masks), 2, 2))
+    depths_mm[0, 0] = -10
+    assert [each.slice for each in base_out_of_time(seen.view, seen.timing, depths_mm)] == [0]
+
+
 @pytest.mark.parametrize(
     ("taken", "cause"),
     [
