@@ -33,6 +33,12 @@ LOOSE_RESCANS, PHANTOM_RESCANS = 6, 1
 SUBJECTS_PER_PHANTOM = 50  # A few, so that the demo is measured, but never enough to stand for real scans.
 TREES, LEAST_EXAMPLES_IN_LEAF, FOLDS = 150, 3, 5
 CAUGHT_BY_RULES_WEIGHT = 0.1  # The forest is needed most for the failures that the rules let through.
+# A surface coil makes a sound wall as uneven in brightness as a wrong contour does.
+MISLEADING_FEATURES = [
+    "endo_brightness_spread_outside",
+    "epi_brightness_spread_inside",
+    "myocardium_brightest",
+]
 FALSE_ALARMS = 0.015
 MOST_THRESHOLD = 0.7
 
@@ -64,6 +70,7 @@ def fitted_forest(all_examples: Iterable[Example]) -> Weights:
     """The threshold flags a set share of the sound examples, each scored by trees that never saw its subject."""
     examples = list(filter(is_telling, all_examples))
     table = pd.DataFrame([example.features for example in examples])
+    table = table.drop(columns=MISLEADING_FEATURES, errors="ignore")
     subjects = np.array([example.subject for example in examples])
     is_sound = np.array([example.error == SOUND for example in examples], bool)
     if min(len(set(subjects[is_sound])), len(set(subjects[~is_sound]))) < FOLDS:

@@ -54,7 +54,7 @@ def assess(found: Segmentation, numbers: tuple[int, ...], judge: Judge, kit: Sha
     seen = Inspection.of(found, numbers)
     of_masks = implausibilities(found.heart, seen.view.numbers)
     try:
-        score = judge.score(features_of(seen, kit))
+        score = judge.score(features_of(seen, kit, judge.reads_shape_model))
     except VisitError:  # The masks make no heart that could be fitted.
         score = 0.0
     if score < judge.threshold:

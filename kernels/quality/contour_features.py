@@ -30,6 +30,7 @@ PHASES = ("ed", "es")
 STRUCTURES = ("lv", "myocardium", "rv")
 WITHIN_SLICE = (1, 2, 3)
 FIT_ROUNDS = 2
+FROM_MODEL = "{}_distance_from_model_mm"
 WALL_STEP_SPOKES = 3
 
 
@@ -89,7 +90,7 @@ def model_features(contours: Contours, kit: ShapeKit) -> Features:
     start = first_guess(kit.fitter.model.mean, contours)
     vertices = kit.fitter.within_model(start, [contour_evidence(contours)], contours.extents_mm, FIT_ROUNDS)
     scores_sd = kit.fitter.model.scores(vertices)[0]
-    distances = named("{}_distance_from_model_mm", SURFACES, residuals_mm(vertices, contours))
+    distances = named(FROM_MODEL, SURFACES, residuals_mm(vertices, contours))
     return distances | named("{}_mean_square_mode_score", PHASES, scores_sd.square().mean(1))
 
 
@@ -130,11 +131,13 @@ def area_features(heart: Heart) -> Features:
 
 
 @torch.inference_mode()
-def contour_features(heart: Heart, kit: ShapeKit) -> Features:
+def contour_features(heart: Heart, kit: ShapeKit, with_model: bool) -> Features:
     """Raises VisitError where the masks make no heart that could be fitted."""
     contours = oriented_contours(heart, kit, heart.phases)
     profiles, features = boundary_profiles(heart, contours), Features()
     for name, surface in SURFACES.items():
         of_surface = edge_features(profiles[:, surface][contours.valid[:, surface]])
         features |= {f"{name}_{feature}": value for feature, value in of_surface.items()}
-    return features | model_features(contours, kit) | outline_features(contours) | area_features(heart)
+    if with_model:
+        features |= model_features(contours, kit)
+    return features | outline_features(contours) | area_features(heart)

@@ -23,12 +23,14 @@ FAR_FROM_EDGE_MM = 25.0
 STRUCTURES = (Label.LV, Label.MYOCARDIUM, Label.RV)
 
 
-def features_of(seen: Inspection, kit: ShapeKit) -> Features:
+def features_of(seen: Inspection, kit: ShapeKit, with_model: bool = False) -> Features:
     """Those of the networks are left out where no network drew the masks.
 
+    with_model: add the distances from the shape model, which the forests of releases 0.1.0 and 0.2.0 read. They
+    take a fit, and count an unusual heart as a failure.
     Raises VisitError where the masks make no heart that could be fitted.
     """
-    features = contour_features(seen.found.heart, kit)
+    features = contour_features(seen.found.heart, kit, with_model)
     features |= image_features(seen) | tissue_features(seen) | stack_features(seen) | room_features(seen)
     features |= departure_features(seen)
     if seen.found.evidence is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cohort.kernels.networks.weights import Weights
-from cohort.kernels.quality.contour_features import Features
+from cohort.kernels.quality.contour_features import FROM_MODEL, Features
 from cohort.kernels.quality.features import CLOSE_CALLS
 from cohort.kernels.quality.forest import Forest
 
@@ -33,6 +33,10 @@ class Judge:
         return cls(
             forest, about["threshold"], None, dict(zip(CLOSE_CALLS, about["usual_uncertainty"], strict=True))
         )
+
+    @property
+    def reads_shape_model(self) -> bool:
+        return self.names is None or FROM_MODEL.format("endo") in self.names
 
     def score(self, features: Features) -> float:
         names = self.names or (*list(features)[:FORMAT_1_CONTOUR_FEATURES], *CLOSE_CALLS)

@@ -7,6 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from cohort.kernels.geometry.orientation import Orientation
 from cohort.kernels.networks.weights import Weights, prefixed
+from cohort.kernels.quality.assess import assess
 from cohort.kernels.quality.features import features_of
 from cohort.kernels.quality.forest import Forest
 from cohort.kernels.quality.inspection import Inspection
@@ -47,7 +48,7 @@ def test_a_stored_forest_scores_as_scikit_learn_does():
 @pytest.fixture(scope="module")
 def features(models):
     found = Segmentation.of_masks(*Phantom.random(0).image(2), Orientation((), False))
-    return features_of(Inspection.of(found, tuple(range(len(found.masks)))), models.shape)
+    return features_of(Inspection.of(found, tuple(range(len(found.masks)))), models.shape, with_model=True)
 
 
 @pytest.mark.parametrize(("name", "place"), FORMAT_1_PLACES.items())
@@ -56,6 +57,7 @@ def test_a_model_in_format_1_finds_its_features_by_place(features, name, place):
     values[1, place] = 100
     classifier = RandomForestClassifier(1, bootstrap=False).fit(values, [True, False])
     judge = stored(classifier, usual_uncertainty=[0.1, 0.1])
+    assert judge.reads_shape_model
     assert (judge.score(features), judge.score(features | {name: 100})) == (1, 0)
 
 
@@ -67,8 +69,11 @@ def test_the_features_of_release_0_2_0_keep_their_meaning(features):
 def test_a_forest_of_release_0_2_0_finds_all_its_features(models):
     cine, _ = Phantom.random(0).image(2)
     found = segment(cine, locate(cine, models.locator), models.segmenter)
-    measured = features_of(Inspection.of(found, tuple(range(len(found.masks)))), models.shape)
+    numbers = tuple(range(len(found.masks)))
+    measured = features_of(Inspection.of(found, numbers), models.shape, with_model=True)
     sound = np.array([measured[name] for name in RELEASE_0_2_0])
-    classifier = RandomForestClassifier(20, bootstrap=False).fit([sound, sound + 1], [True, False])
+    classifier = RandomForestClassifier(100, bootstrap=False, max_features=1, random_state=0)
+    classifier.fit([sound, sound + 1], [True, False])
+    # A feature that went missing would be read as its usual value, which here is a failure's.
     judge = stored(classifier, features=dict(zip(RELEASE_0_2_0, (sound + 1).tolist(), strict=True)))
-    assert (judge.score(measured), judge.score({})) == (1, 0)
+    assert (assess(found, numbers, judge, models.shape).score, judge.score({})) == (1, 0)
