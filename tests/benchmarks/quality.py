@@ -63,11 +63,11 @@ def acdc_figures(references, models, spoilt_each):
     flagged_pct, missed_pct = table["not_ok_pct"][SOUND], table["ok_and_wrong_pct"][:, ALL]
     flagged_by_diagnosis = (flagged_pct * table["scans"][SOUND] / 100).drop(ALL)
     return [
-        Figure("Sound scans flagged, %", flagged_pct[ALL], "<=", 5, floor=10),
+        Figure("Sound scans flagged, %", flagged_pct[ALL], "<=", 5),
         Figure("Sound scans flagged, most of one diagnosis", flagged_by_diagnosis.max(), "<=", 1),
         Figure("Spoilt, ok and wrong, % of kinds trained on", missed_pct[TRAINED_ON], "<=", 3, floor=5.6),
-        Figure("Spoilt, ok and wrong, % of other kinds", missed_pct[UNSEEN], "<=", 3, floor=3.4),
-        Figure("Failed masks that are ok, %", missed_pct[MASKS], "<=", 5),
+        Figure("Spoilt, ok and wrong, % of other kinds", missed_pct[UNSEEN], "<=", 3, floor=2.2),
+        Figure("Failed masks that are ok, %", missed_pct[MASKS], "<=", 5, floor=1.7),
     ]
 
 
@@ -77,7 +77,7 @@ def basal_figures(references, models):
         spoilers = list(islice(kinds, BASAL_FAULTS_EACH))
         outcomes += scan_outcomes(each.subject, each.cine, models, spoilers, at_base=True)
     printed("The same patients, spoilt in the basal slice", outcomes)
-    return [Figure("Spoilt at the base, ok and wrong, %", ok_and_wrong_pct(outcomes), "<=", 3)]
+    return [Figure("Spoilt at the base, ok and wrong, %", ok_and_wrong_pct(outcomes), "<=", 3, floor=7.9)]
 
 
 def whole_cine_figures(data, models):
@@ -92,7 +92,9 @@ def whole_cine_figures(data, models):
     flagged = sum(not each.is_ok for each in anywhere if each.group == SOUND)
     return [
         Figure("Whole cines: sound ones flagged", flagged, "<=", 0),
-        Figure("Whole cines: spoilt, ok and wrong, %", ok_and_wrong_pct(anywhere + basal), "<=", 3),
+        Figure(
+            "Whole cines: spoilt, ok and wrong, %", ok_and_wrong_pct(anywhere + basal), "<=", 3, floor=1.7
+        ),
     ]
 
 
