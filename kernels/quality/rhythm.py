@@ -60,7 +60,7 @@ def gains_by_shift(fits: Array) -> Array:
     """(group,) how much better each would fit at another time; 0 unless that time is clear and well away."""
     frames, best_lags, best = fits.shape[1], fits.argmax(1), fits.max(1)
     is_far = np.minimum(best_lags, frames - best_lags) > max(1, LEAST_LAG_SHARE * frames)
-    return np.where(is_far & (best > CLEAR_FIT), best - fits[:, 0], 0)
+    return np.asarray(np.where(is_far & (best > CLEAR_FIT), best - fits[:, 0], 0))
 
 
 def staying_away(distances: Array) -> Array:
