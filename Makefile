@@ -14,11 +14,13 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 
-types: .venv/installed
-	$(MAKE) --jobs types-linux types-win32 types-darwin
+types: types-win32 types-darwin
+	$(BIN)/mypy
 
-types-%:
-	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$*
+# For other systems only the standard library differs. Leaving the rest out takes seconds instead of minutes.
+types-%: .venv/installed
+	$(BIN)/mypy --config-file= --platform $* --cache-dir .mypy_cache/$* --no-site-packages --ignore-missing-imports \
+		--disable-error-code misc --disable-error-code has-type --disable-error-code call-arg --package cohort
 
 benchmark: .venv/installed
 	$(BIN)/python -m tests.benchmarks.accuracy
@@ -48,4 +50,5 @@ pictures: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
+	$(BIN)/python -m compileall -q cohort kernels reports storage
 	touch $@

@@ -9,7 +9,7 @@ from scipy import special
 
 from cohort.storage.tables.schema import FRACTION_PCT
 
-Values = NDArray[np.float64]
+type Values = NDArray[np.float64]
 ScaleName = Literal["normal", "log", "logit"]
 
 # A limit that goes further than this from the mean towards the impossible, such as an ESV of 2 mL, is no limit.

@@ -28,7 +28,7 @@ UNDEFINED_LENGTH = b"\xff" * 4
 UNCOMPRESSED = frozenset(UncompressedTransferSyntaxes)
 CUT_PIXELS = "it ends in the middle of its pixels"
 
-Element = RawDataElement | DataElement
+type Element = RawDataElement | DataElement
 Elements = dict[int, Element]
 
 
