@@ -1,13 +1,9 @@
 """The segmenter on real scans that it never saw, beside its targets. Exits 1 if a figure falls through its floor."""
 
-import argparse
-import os
 import sys
-import tempfile
 import zipfile
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,7 +41,8 @@ from tests.accuracy_figures import (
     repeatability_figures,
     whole_cines,
 )
-from tests.figures import Figure, report
+from tests.benchmarks.parts import run_parts
+from tests.figures import Figure
 
 FAR_ABOVE = ValvePlanes(np.full((1, 2), -100.0))
 VOLUMES = ["lv_edv_ml", "lv_esv_ml", "lv_mass_g", "rv_edv_ml", "rv_esv_ml"]
@@ -119,20 +116,31 @@ def loose_slice_dice(data, models):
     return [(counts["shared"] / counts["total"]).mean() for counts in (slices, subjects)]
 
 
-def acdc(data, models, scratch):
-    fast, exact = (scores(data / "acdc", models, precision=each) for each in ("bfloat16", "float32"))
-    write_resampled(data, scratch / "coarse", 1.8)
-    coarse = scores(scratch / "coarse", models)
-    volume_gaps_pct = 100 * (fast[VOLUMES] / exact[VOLUMES] - 1)
-    ef_gaps = fast[EJECTION_FRACTIONS] - exact[EJECTION_FRACTIONS]
+def arithmetic_figures(name, found, exact):
+    """Machines of different kinds must be able to share a cohort."""
+    volume_gaps_pct = 100 * (found[VOLUMES] / exact[VOLUMES] - 1)
+    ef_gaps = found[EJECTION_FRACTIONS] - exact[EJECTION_FRACTIONS]
     gaps = pd.concat([volume_gaps_pct, ef_gaps], axis=1)
-    print(f"bfloat16 minus float32, in % or points\n{gaps.agg(['mean', 'sem']).round(3).to_string()}")
-    lost = {name: (fast[f"{name}_dice"] - coarse[f"{name}_dice"]).mean() for name in LEAST_DICE}
+    print(f"{name} minus float32, in % or points\n{gaps.agg(['mean', 'sem']).round(3).to_string()}")
     return [
-        *acdc_figures(fast),
+        Figure(f"{name} against float32: worst volume, %", volume_gaps_pct.abs().mean().max(), "<=", 0.5),
+        Figure(f"{name} against float32: worst EF, points", ef_gaps.abs().mean().max(), "<=", 0.3),
+    ]
+
+
+def acdc(data, models, scratch):
+    usual, on_gpus, exact = (
+        scores(data / "acdc", models, device="cpu", precision=each)
+        for each in ("int8", "bfloat16", "float32")
+    )
+    write_resampled(data, scratch / "coarse", 1.8)
+    coarse = scores(scratch / "coarse", models, device="cpu")
+    lost = {name: (usual[f"{name}_dice"] - coarse[f"{name}_dice"]).mean() for name in LEAST_DICE}
+    return [
+        *acdc_figures(usual),
         *(Figure(f"Dice lost at 1.8 mm, {name}", dice, "<=", 0.01) for name, dice in lost.items()),
-        Figure("bfloat16 against float32: worst volume, %", volume_gaps_pct.abs().mean().max(), "<=", 0.5),
-        Figure("bfloat16 against float32: worst EF, points", ef_gaps.abs().mean().max(), "<=", 0.3),
+        *arithmetic_figures("int8", usual, exact),
+        *arithmetic_figures("bfloat16", on_gpus, exact),
     ]
 
 
@@ -203,20 +211,5 @@ def repeatability(data, models, _scratch):
     ]
 
 
-def main():
-    parts = {part.__name__: part for part in (acdc, sunnybrook, bowl_adults, repeatability)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=Path)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    options = parser.parse_args()
-    if "COHORT_DATA" not in os.environ:
-        parser.error("set COHORT_DATA to the folder that holds acdc/, bowl/, sunnybrook/ and multiview/")
-    torch.set_num_threads(1)  # As in the workers.
-    data = Path(os.environ["COHORT_DATA"])
-    with tempfile.TemporaryDirectory() as scratch:
-        holds = [report(parts[part](data, options.models, Path(scratch))) for part in options.parts]
-    return 0 if all(holds) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_parts(__doc__, acdc, sunnybrook, bowl_adults, repeatability))

@@ -1,14 +1,8 @@
 """Completion of real stacks that were cut short, beside its targets. Exits 1 if a figure falls through its floor."""
 
-import argparse
-import os
 import sys
-import tempfile
 import time
 from dataclasses import replace
-from pathlib import Path
-
-import torch
 
 import cohort
 from cohort.evaluation.completion import completion_tables
@@ -26,7 +20,8 @@ from cohort.storage.inputs.labelled import Reference, is_held_out, labelled_fold
 from cohort.storage.store.folder import Store
 from cohort.synthetic.cuts import cut, kept_slices
 from tests import bowl
-from tests.figures import Figure, report
+from tests.benchmarks.parts import run_parts
+from tests.figures import Figure
 
 # Of the figures that miss their targets.
 FLOORS = {
@@ -125,20 +120,5 @@ def speed(data, models, _scratch):
     ]
 
 
-def main():
-    parts = {part.__name__: part for part in (acdc, bowl_adults, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=Path)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    options = parser.parse_args()
-    if "COHORT_DATA" not in os.environ:
-        parser.error("set COHORT_DATA to the folder that holds acdc/, bowl/ and sunnybrook/")
-    torch.set_num_threads(1)  # As in the workers.
-    data = Path(os.environ["COHORT_DATA"])
-    with tempfile.TemporaryDirectory() as scratch:
-        holds = [report(parts[part](data, options.models, Path(scratch))) for part in options.parts]
-    return 0 if all(holds) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_parts(__doc__, acdc, bowl_adults, speed))
