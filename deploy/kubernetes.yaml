@@ -14,7 +14,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: job
-          image: &image registry.example/cohort:0.2.0
+          image: &image registry.example/cohort:0.3.0
           args: [sh, -c, 'exec cohort run s3://bucket/scans -o s3://bucket/out --scheduler "$DASK_SCHEDULER_ADDRESS"']
           envFrom: &credentials
             - secretRef:
