@@ -1,11 +1,12 @@
 """A U-Net in 8-bit integers, run by ONNX Runtime: on a CPU, over twice as fast as torch's floats.
 
-It is exported from the torch network as that is loaded, so it serves any weights. It needs no sample images
+It is exported from the torch network when first used, so it serves any weights. It needs no sample images
 either, as each batch normalisation says how large its outputs get.
 """
 
 import operator
 import os
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,11 +169,16 @@ class Int8UNet(nn.Module):
 
     def __init__(self, network: UNet) -> None:
         super().__init__()
+        self.network = network.eval().requires_grad_(False)
+
+    @cached_property
+    def session(self) -> Any:
+        """Made at the first call: many runs never need the long axis's, and those with a GPU need none."""
         onnxruntime.disable_telemetry_events()  # Windows has a second kind.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        model = Exporter(network.eval().requires_grad_(False)).model().SerializeToString()
-        self.session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        model = Exporter(self.network).model().SerializeToString()
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     def forward(self, images: Tensor) -> Tensor:
         (cells,) = self.session.run(None, {"images": images.permute(CHANNELS_LAST).contiguous().numpy()})

@@ -25,7 +25,7 @@ def test_a_picture_turned_forth_and_back_is_where_it_was(seed):
     axes = np.linalg.qr(rng.normal(size=(2, 2)))[0] * [[1], [(-1) ** seed]]
     window, turn = (
         Window((50.0, 70.0), (60, 60), 2.0),
-        Turn.of(40, 2.0, axes, rng.uniform(-5, 5, 2) + (50, 70)),
+        Turn.of(40, 2.0, axes, rng.uniform([45, 65], [55, 75])),
     )
     ramps = points_mm(window).movedim(-1, 0)[None]
     back = turn.back(turn.forth(ramps, window), window)
@@ -54,7 +54,7 @@ def test_a_real_heart_gets_the_same_slice_however_it_is_mirrored(data, models):
         replace(reference.cine, pixels=reference.cine.pixels[..., ::-1]), reference.masks[..., ::-1]
     )
     turns = [models.cascade.turn(heart, "base") for heart in (plain, mirrored)]
-    assert torch.det(turns[0].axes) == pytest.approx(-torch.det(turns[1].axes), abs=1e-5)
+    assert torch.det(turns[0].axes @ turns[1].axes).item() == pytest.approx(-1)
     drawn, other = (first_slice_drawn(heart, models.cascade) for heart in (plain, mirrored))
     near_heart = plain.masks.any((0, 1))
     change, gap = ((drawn - each)[:, near_heart].std() for each in (plain.pixels[0], other[..., ::-1]))

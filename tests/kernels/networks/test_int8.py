@@ -52,7 +52,7 @@ def test_the_runtime_keeps_no_telemetry_though_the_user_has_not_turned_it_off(tm
     """With telemetry on, it stores an identifier and its events under the home folder."""
     script = (
         "from cohort.kernels.networks.int8 import Int8UNet; from cohort.kernels.networks.unet import *;"
-        "Int8UNet(UNet(Design((8, 8), 4, 1.0)))"
+        "Int8UNet(UNet(Design((8, 8), 4, 1.0))).session"
     )
     kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
     subprocess.run([sys.executable, "-c", script], env=kept | {"HOME": str(tmp_path)}, check=True)
