@@ -56,6 +56,10 @@ class TrainingRun:
                 for _ in range(min(CHECKPOINT_STEPS, steps - trainer.steps_done)):
                     losses.append(trainer.step())
                     bar.update()
+                if not np.isfinite(losses).all():
+                    raise UsageError(
+                        f"training {name} diverged before step {trainer.steps_done}: check the labels"
+                    )
                 bar.set_postfix(loss=np.mean(losses))
                 with replacing(checkpoint) as draft:
                     torch.save(trainer.state() | {"job": job}, draft)

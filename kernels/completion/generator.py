@@ -20,6 +20,7 @@ PLANES = 4  # A slice is its image and the shares of three labels.
 GUIDE_WIDTH = 8
 SIDE_UNIT_MM = 30.0
 CHANGE_SCALE = 0.2  # The network draws the change from the last slice, and starts with little.
+MOST_SD = 10.0  # Asked for the impossible, a stage draws wild values, which the next would multiply.
 END_HINT, LEVEL_HINT = 6, 8
 # An upright generator keeps a coarse map of the anatomy at each of these basal levels, and one for the apex.
 MAP_LEVELS_MM, MAP_STEP_MM, MAP_SIDE = (-12.0, 0.0, 12.0, 24.0, 36.0), 12.0, 10
@@ -148,7 +149,7 @@ class Generator(nn.Module):
             features = self.blocks[depth](features, guide, hints)
         output = functional.pixel_shuffle(self.head(features), 2).float().contiguous()
         changes, scores = output[:, : -len(Label)], output[:, -len(Label) :]
-        images = stack[:, -1, :1] + CHANGE_SCALE * changes
+        images = (stack[:, -1, :1] + CHANGE_SCALE * changes).clamp(-MOST_SD, MOST_SD)
         likeliest, sharp = images[:, :1], images[:, -1:]
         return Drawing(likeliest.lerp(sharp, self.design.sharpness or 0.0), likeliest, sharp, scores)
 

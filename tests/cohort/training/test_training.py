@@ -54,6 +54,13 @@ def test_a_resumed_training_equals_an_unbroken_one(labelled, tmp_path, monkeypat
     assert "own" in read_weights(unbroken).subjects
 
 
+def test_a_training_that_diverges_writes_no_weights(labelled, tmp_path, monkeypatch):
+    monkeypatch.setattr(Trainer, "step", lambda trainer: setattr(trainer, "steps_done", 1) or np.nan)
+    with pytest.raises(cohort.UsageError, match="diverged"):
+        cohort.train("locator", labelled, tmp_path, steps=1, device="cpu")
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
 def test_fine_tuning_starts_from_the_shipped_segmenter(labelled, tmp_path):
     tuned = read_weights(cohort.train("segmenter", labelled, tmp_path, steps=2, fine_tune=True))
     shipped = read_weights(SHIPPED / "segmenter.safetensors")
