@@ -25,7 +25,7 @@ from cohort.training.learner import Learner, Optimiser, reduced_precision
 from cohort.training.slice_runs import Run, Runs, RunShape, SliceBank
 
 DESIGN = replace(FORMAT_1_DESIGN, hints=9, sharpness=0.7, upright=True)
-STAGE_STEPS = (8000, 1100, 800)
+STAGE_STEPS = (8000, 1100, 700)
 BATCH_SIZE = 12
 PERCEPTUAL_BATCH = 1  # VGG costs more than the rest of a step, so it sees part of each batch.
 FIRST_RATE, TUNING_RATE, CRITIC_RATE = 2e-3, 8e-4, 4e-4

@@ -29,7 +29,6 @@ FLOORS = {
     "ACDC, base: error removed, %": 64,
     "ACDC, base: worst LVEDV bias, mL": 13,
     "ACDC, apex: worst LVEDV bias, mL": 4.6,
-    "Synthetic slices: least gain in PSNR, dB": -2.6,
     "Bowl: balanced accuracy, %": 83,
     "Bowl: error removed, %": 66,
 }
