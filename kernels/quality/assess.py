@@ -8,7 +8,9 @@ from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.quality.departures import dim_slices, striped_slices
 from cohort.kernels.quality.features import features_of
 from cohort.kernels.quality.field_of_view import parts_outside
-from cohort.kernels.quality.image_faults import dark_patches, spoilt_images, spoilt_stack
+from cohort.kernels.quality.image_faults import dark_patches, spoilt_images
+from cohort.kernels.quality.shared_faults import spoilt_stack
+from cohort.kernels.quality.ghosts import ghosted_slices
 from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.judge import Judge
 from cohort.kernels.quality.plausibility import implausibilities
@@ -65,9 +67,13 @@ def assess(found: Segmentation, numbers: tuple[int, ...], judge: Judge, kit: Sha
 def image_findings(seen: Inspection) -> tuple[list[Finding], list[Finding]]:
     """Faults of the scan, and of single slices. A fault upsets the checks below it, which then say nothing."""
     view = seen.view
-    of_scan = [*parts_outside(seen.found, view.numbers, seen.imaged), *spoilt_stack(view)]
+    of_scan = list(parts_outside(seen.found, view.numbers, seen.imaged))
+    if shared := list(spoilt_stack(view)):
+        return of_scan + shared, list(spoilt_images(view, seen.quality))
     if spoilt := list(spoilt_images(view, seen.quality)) or list(striped_slices(view, seen.departures)):
         return of_scan, spoilt
+    if ghosted := list(ghosted_slices(view)):
+        return of_scan, ghosted
     if disorder := [*misplaced_slices(view, seen.likeness), *cine_faults(view, seen.timing)]:
         return of_scan + disorder, []
     if dark := list(dark_patches(view, seen.quality)) or list(dim_slices(view, seen.departures)):

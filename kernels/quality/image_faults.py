@@ -1,4 +1,4 @@
-"""Images that show the heart badly: noise, blur, lost signal and shading."""
+"""Images that show the heart badly: noise, blur and lost signal."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import SupportsInt
 
 import numpy as np
 
-from cohort.kernels.quality.close_up import PIXEL_MM, PLANE, SIDE, TINY, CloseUp
+from cohort.kernels.quality.close_up import PLANE, SIDE, TINY, CloseUp
 from cohort.kernels.quality.slice_order import Likeness
 from cohort.kernels.values import Array, Finding, Label
 
@@ -25,7 +25,6 @@ BASAL_ALLOWANCE = 3.0
 LEAST_BLOOD_RATIO = 0.35
 DARKEST_SHARE = 0.15
 LEAST_POOL_PIXELS = 20
-MOST_DOUBLINGS_PER_100_MM = 2.2
 DARKNESS = 0.02  # Of the blood's brightness. It keeps logarithms finite.
 
 
@@ -152,28 +151,3 @@ def dark_patches(view: CloseUp, quality: ImageQuality) -> Iterator[Finding]:
             yield in_image(view, SIGNAL_LOST, index, blood.argmin(), "is dark where it should show blood")
         elif patch.min() < LEAST_PATCH_RATIO:
             yield in_image(view, SIGNAL_LOST, index, patch.argmin(), "is dark over a part of the heart")
-
-
-def shading(view: CloseUp) -> float:
-    """How often the brightness of one tissue doubles over 100 mm, within slices."""
-    slices, phases, rows, columns = view.masks.nonzero()
-    is_muscle = view.masks[slices, phases, rows, columns] == Label.MYOCARDIUM.value
-    brightness = view.images[slices, np.take(view.heart.phases, phases), rows, columns]
-    tissues = 2 * slices + is_muscle  # Each has a level of its own.
-    counts = np.maximum(np.bincount(tissues), 1)
-    down, across, doublings = (
-        values - (np.bincount(tissues, values) / counts)[tissues]
-        for values in (rows, columns, np.log2(brightness + DARKNESS))
-    )
-    per_pixel = np.linalg.lstsq(np.c_[down, across], doublings)[0]
-    return float(100 * np.hypot(*per_pixel) / PIXEL_MM)
-
-
-def spoilt_stack(view: CloseUp) -> Iterator[Finding]:
-    """Faults that all slices share, so that none stands out."""
-    by_frame = np.median(graininess(view)[view.in_heart], 0)
-    if by_frame.max() > MOST_GRAININESS:
-        frame = int(by_frame.argmax())
-        yield Finding(NOISY, f"in frame {frame}, noise drowns the heart in most slices", frame=frame)
-    if (doublings := shading(view)) > MOST_DOUBLINGS_PER_100_MM:
-        yield Finding("strong shading", f"brightness doubles every {100 / doublings:.0f} mm across the heart")

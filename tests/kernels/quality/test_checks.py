@@ -208,6 +208,33 @@ def test_shading(phantom, doubling_mm, causes):
     assert [fault[0] for fault in faults(segmented(cine, cine.pixels * gains, masks))] == causes
 
 
+@pytest.mark.parametrize(
+    ("sigma_mm", "causes"), [((1, 1), []), ((5, 5), ["blurred image"]), ((0, 5), ["blurred image"])]
+)
+def test_blur_in_all_slices(phantom, sigma_mm, causes):
+    cine, masks = phantom
+    pixels = ndimage.gaussian_filter(cine.pixels, np.divide(sigma_mm, cine.pixel_mm), axes=(2, 3))
+    assert [fault[0] for fault in faults(segmented(cine, pixels, masks))] == causes
+
+
+@pytest.mark.parametrize("angle", [0, 0.6, 2])
+def test_a_dark_band_through_all_slices(in_fat, angle):
+    cine, masks = in_fat
+    offsets = np.indices(masks.shape[2:]).T - np.argwhere(masks.any((0, 1))).mean(0)
+    across_mm = (offsets * cine.pixel_mm @ [np.cos(angle), np.sin(angle)]).T
+    pixels = cine.pixels * np.where(np.abs(across_mm - 10) < 6, 0.1, 1)
+    assert ("signal lost", None, None) in faults(segmented(cine, pixels, masks))
+
+
+@pytest.mark.parametrize("axis", [-2, -1])
+@pytest.mark.parametrize("ghosted", [[4], [3, 4, 5]])
+def test_ghosts_are_named_by_slice(phantom, ghosted, axis):
+    cine, masks = phantom
+    pixels = cine.pixels.copy()
+    pixels[ghosted] += 0.5 * np.roll(pixels[ghosted], 17, axis)
+    assert faults(segmented(cine, pixels, masks)) == [("ghosted image", index, None) for index in ghosted]
+
+
 def test_a_cine_that_stops_before_the_atria_contract_is_one_beat(phantom):
     cine, masks = phantom
     assert not faults(segmented(cine, cine.pixels[:, :13], masks[:, :13]))
