@@ -4,7 +4,6 @@ It is exported from the torch network when first used, so it serves any weights.
 either, as each batch normalisation says how large its outputs get.
 """
 
-import operator
 import os
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
-from torch import Tensor, fx, nn
-from torch.nn import functional
+from torch import Tensor, nn
 
 from cohort.kernels.networks.unet import Block, UNet
 
@@ -100,28 +98,34 @@ class Graph:
         return self.node("DequantizeLinear", levels.numpy(), steps.numpy(), zeros.numpy(), axis=0)
 
 
-class Tracer(fx.Tracer):
-    traced_func_name = "cells"
+class Exporter:
+    """Takes the steps of `UNet.forward`, and writes each into `onnx`.
 
-    def is_leaf_module(self, module: nn.Module, _name: str) -> bool:
-        return isinstance(module, Block | nn.Conv2d)
-
-
-class Exporter(fx.Interpreter):
-    """Follows the network's own code, and writes each step into `onnx`."""
+    torch's tracers would patch every module while they work, and so fail a visit on another thread.
+    """
 
     def __init__(self, network: UNet) -> None:
-        super().__init__(network, graph=Tracer().trace(network))
-        self.onnx = Graph()
+        self.network, self.onnx = network, Graph()
 
-    def call_module(self, target: Any, args: tuple[Any, ...], _kwargs: dict[str, Any]) -> Any:
-        module, (features,) = self.fetch_attr(target), args
-        if isinstance(module, Block):
-            return self.block(module, features)
+    def cells(self, features: Quantised) -> str:
+        network, skips = self.network, []
+        for level in network.down:
+            features = self.blocks(level, features)
+            skips.append(features)
+        for index in reversed(range(len(network.up))):
+            coarse = self.onnx.doubled(self.blocks(network.narrow[index], features))
+            features = self.blocks(network.up[index], self.added(coarse, skips[index]))
         # The head stays in floats, as a score decides an edge to a fraction of a level.
-        pixels = self.onnx.node("Transpose", features.name, perm=CHANNELS_LAST)
-        sums = self.onnx.node("MatMul", pixels, module.weight[:, :, 0, 0].T.numpy())
-        return self.onnx.node("Add", sums, module.bias.numpy())
+        pixels, head = self.onnx.node("Transpose", features.name, perm=CHANNELS_LAST), network.head
+        assert head.bias is not None
+        sums = self.onnx.node("MatMul", pixels, head.weight[:, :, 0, 0].T.numpy())
+        return self.onnx.node("Add", sums, head.bias.numpy())
+
+    def blocks(self, level: nn.Module, features: Quantised) -> Quantised:
+        for module in level.modules():
+            if isinstance(module, Block):
+                features = self.block(module, features)
+        return features
 
     def block(self, block: Block, features: Quantised) -> Quantised:
         assert isinstance(block.norm, nn.BatchNorm2d)
@@ -140,16 +144,10 @@ class Exporter(fx.Interpreter):
         )
         return self.onnx.rounded(sums, top / TOP_LEVEL, means_after_relu(block.norm))
 
-    def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if target is operator.add:
-            first, second = args
-            step = max(first.step, second.step, SUM_SHARE * (first.step + second.step))
-            return self.onnx.rounded(
-                self.onnx.node("Add", first.name, second.name), step, first.means + second.means
-            )
-        if target is functional.interpolate and (kwargs["mode"], kwargs["scale_factor"]) == ("nearest", 2):
-            return self.onnx.doubled(args[0])
-        raise NotImplementedError(f"{target} has no 8-bit form")
+    def added(self, first: Quantised, second: Quantised) -> Quantised:
+        step = max(first.step, second.step, SUM_SHARE * (first.step + second.step))
+        sums = self.onnx.node("Add", first.name, second.name)
+        return self.onnx.rounded(sums, step, first.means + second.means)
 
     @torch.no_grad()
     def model(self) -> ModelProto:
@@ -157,7 +155,7 @@ class Exporter(fx.Interpreter):
         low, high = INPUT_RANGE_SD
         step = (high - low) / TOP_LEVEL
         images = self.onnx.node("Transpose", "images", perm=CHANNELS_FIRST)
-        scores = self.run(self.onnx.rounded(images, step, torch.zeros(3), round(-low / step)))
+        scores = self.cells(self.onnx.rounded(images, step, torch.zeros(3), round(-low / step)))
         inputs = [helper.make_tensor_value_info("images", TensorProto.FLOAT, ["image", "row", "column", 3])]
         outputs = [helper.make_tensor_value_info(scores, TensorProto.FLOAT, None)]
         graph = helper.make_graph(self.onnx.nodes, "unet", inputs, outputs, self.onnx.constants)

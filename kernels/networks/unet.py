@@ -64,10 +64,6 @@ class UNet(nn.Module):
         self.head = nn.Conv2d(first, PIXELS_PER_CELL * design.outputs, 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        return functional.pixel_shuffle(self.cells(images), 2)
-
-    def cells(self, images: Tensor) -> Tensor:
-        """At half resolution, with each output's four pixels as channels."""
         skips = []
         for level in self.down:
             images = level(images)
@@ -75,5 +71,4 @@ class UNet(nn.Module):
         for level_index in reversed(range(len(self.up))):
             coarse = functional.interpolate(self.narrow[level_index](images), scale_factor=2.0)
             images = self.up[level_index](coarse + skips[level_index])
-        scores: Tensor = self.head(images)
-        return scores
+        return functional.pixel_shuffle(self.head(images), 2)

@@ -8,12 +8,12 @@ from cohort.kernels.geometry.heart import Heart
 from cohort.kernels.quality.departures import dim_slices, striped_slices
 from cohort.kernels.quality.features import features_of
 from cohort.kernels.quality.field_of_view import parts_outside
-from cohort.kernels.quality.image_faults import dark_patches, spoilt_images
-from cohort.kernels.quality.shared_faults import spoilt_stack
 from cohort.kernels.quality.ghosts import ghosted_slices
+from cohort.kernels.quality.image_faults import dark_patches, spoilt_images
 from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.judge import Judge
 from cohort.kernels.quality.plausibility import implausibilities
+from cohort.kernels.quality.shared_faults import spoilt_stack
 from cohort.kernels.quality.slice_order import misplaced_slices
 from cohort.kernels.quality.timing import timing_findings
 from cohort.kernels.quality.whole_beat import cine_faults

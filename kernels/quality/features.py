@@ -9,9 +9,9 @@ from scipy import ndimage
 from cohort.kernels.quality.close_up import PIXEL_MM, TINY, CloseUp
 from cohort.kernels.quality.contour_features import Features, contour_features
 from cohort.kernels.quality.image_faults import graininess
-from cohort.kernels.quality.shared_faults import shading
 from cohort.kernels.quality.inspection import Inspection
 from cohort.kernels.quality.plausibility import out_of_line
+from cohort.kernels.quality.shared_faults import shading
 from cohort.kernels.segmentation.outputs import DEEPEST_MM
 from cohort.kernels.segmentation.segment import Evidence
 from cohort.kernels.shape.fit import ShapeKit

@@ -14,7 +14,7 @@ from cohort.kernels.quality.image_faults import (
     SIGNAL_LOST,
     graininess,
 )
-from cohort.kernels.values import Array, Finding, Label
+from cohort.kernels.values import Finding, Label
 
 MOST_DOUBLINGS_PER_100_MM = 2.2
 LEAST_EDGE_SHARPNESS = 0.48  # Sound stacks have 0.53 or more, and most over 0.65.

@@ -1,14 +1,16 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 
 from cohort.kernels.geometry.window import Sampler, Window, standardise
-from cohort.kernels.networks.int8 import kernel_levels, spread_cells
+from cohort.kernels.networks.int8 import Int8UNet, kernel_levels, spread_cells
 from cohort.kernels.networks.runtime import Runner
+from cohort.kernels.networks.unet import Design, UNet
 from cohort.kernels.values import Label
 from cohort.pipeline.model_files import weights_path
 from cohort.pipeline.models import read_weights
@@ -46,6 +48,17 @@ def test_a_real_heart_gets_nearly_the_labels_of_floats(name, data):
     exact, rounded = (runner(trios)[:, : len(Label)].argmax(1) for runner in runners)
     assert 0 < (exact != rounded).sum() < 0.01 * exact.count_nonzero()
     np.testing.assert_allclose(rounded.flatten().bincount(), exact.flatten().bincount(), rtol=0.01)
+
+
+def test_exporting_disturbs_no_network_on_another_thread():
+    design, images = Design((8, 8, 8), 4, 1.0), torch.randn(1, 3, 16, 16)
+    other = UNet(design).eval()
+    expected = other(images)
+    with ThreadPoolExecutor(1) as thread:
+        exports = thread.submit(lambda: [Int8UNet(UNet(design)).session for _ in range(5)])
+        while not exports.done():
+            assert torch.equal(other(images), expected)
+    assert len(exports.result()) == 5
 
 
 def test_the_runtime_keeps_no_telemetry_though_the_user_has_not_turned_it_off(tmp_path):
