@@ -7,9 +7,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from cohort.storage.files import location, names_in
-from cohort.storage.inputs.given_masks import GivenMask, GivenMasks
 from cohort.storage.inputs.sources import NO_SHORT_AXIS, NOT_INGESTED, Source
 from cohort.storage.own_files import is_exported
 from cohort.storage.store.corrections import History, read_history
@@ -17,6 +17,11 @@ from cohort.storage.store.folder import Store
 from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
 from cohort.storage.store.withdrawals import is_withdrawn
+
+if (
+    TYPE_CHECKING
+):  # The readers of masks are slow to import, and a run starts its workers only after this module.
+    from cohort.storage.inputs.given_masks import GivenMask, GivenMasks
 
 
 @dataclass(frozen=True)

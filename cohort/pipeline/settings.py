@@ -56,11 +56,13 @@ class Settings:
         last_run: Mapping[str, Any] | None = None,
     ) -> "Settings":
         """`models`, `precision`, `impute` and `ed`, where left out, stay as in the provenance of `last_run`."""
-        from cohort.storage.inputs.given_masks import GivenMasks
-
         if mask_labels and not masks:
             raise UsageError("--mask-labels goes with --masks")
-        given = GivenMasks.of(location(masks), mask_labels) if masks else None
+        given = None
+        if masks:
+            from cohort.storage.inputs.given_masks import GivenMasks
+
+            given = GivenMasks.of(location(masks), mask_labels)
         if not models:
             folder = models_of(last_run or {})
         else:
