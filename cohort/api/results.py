@@ -57,7 +57,7 @@ class Tally:
 
 def tally(store: Store) -> Tally:
     found = Tally()
-    for record in store.records():
+    for record in store.records(with_values=False):
         found.add(record)
     return found
 

@@ -93,7 +93,7 @@ def candidates(sources: Sequence[Source], store: Store, method: str) -> Iterator
     waiting = {
         each.name: each for each in sources if not is_withdrawn(each.subject_id, each.visit, withdrawn)
     }
-    for record in store.records():
+    for record in store.records(with_values=False):
         if source := waiting.pop(record.name, None):
             yield job_for(source, record, method), record
         elif record.stored:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -73,24 +74,29 @@ class Contents:
     def write_record(self, record: Record) -> None:
         write_json(self.record_path(record.name), record)
 
-    def read_record(self, name: str) -> Record | None:
-        """None where there is none, or a power cut left it unfinished: the visit is then measured again."""
+    def read_record(self, name: str, with_values: bool = True) -> Record | None:
+        """None where there is none, or a power cut left it unfinished: the visit is then measured again.
+
+        Without its values, a record has no indices, rows or times. Parsing their decimals takes most of the time.
+        """
         try:
-            fields = json.loads(self.record_path(name).read_bytes())
+            fields = json.loads(self.record_path(name).read_bytes(), parse_float=None if with_values else len)
         except FileNotFoundError, ValueError:
             return None
-        return record_from(fields)
+        return record_from(
+            fields if with_values else fields | {"indices": {}, "rows": {}, "core_seconds": {}}
+        )
 
     def names(self) -> list[str]:
         """Of the visits that have a record, in order."""
         return names_in(self.root / "records", ".json")
 
-    def records(self) -> Iterator[Record]:
+    def records(self, with_values: bool = True) -> Iterator[Record]:
         """One at a time, in order of name."""
-        names = self.names()
+        names, read = self.names(), partial(self.read_record, with_values=with_values)
         if not is_remote(self.root):
-            yield from filter(None, map(self.read_record, names))
+            yield from filter(None, map(read, names))
             return
         with ThreadPoolExecutor(REMOTE_READS) as pool:
             for start in range(0, len(names), 8 * REMOTE_READS):
-                yield from filter(None, pool.map(self.read_record, names[start : start + 8 * REMOTE_READS]))
+                yield from filter(None, pool.map(read, names[start : start + 8 * REMOTE_READS]))

@@ -45,6 +45,12 @@ def test_xarray_opens_a_visit(finished):
     assert sum(file.is_file() for file in path.rglob("*")) <= 20
 
 
+def test_a_record_without_its_values_is_otherwise_whole(finished):
+    store = Store.open(finished[1])
+    bare = [replace(record, indices={}, rows={}, core_seconds={}) for record in store.records()]
+    assert list(store.records(with_values=False)) == bare != list(store.records())
+
+
 def test_nothing_personal_is_kept(tmp_path):
     secrets = {"PatientName": "SECRETNAME", "PatientID": "SECRETID", "PatientBirthDate": "19471130"}
     secrets |= {"SeriesDescription": "SECRET_SAX", "ImageComments": "SECRETWORDS"}
