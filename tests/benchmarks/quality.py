@@ -77,7 +77,7 @@ def basal_figures(references, models):
         spoilers = list(islice(kinds, BASAL_FAULTS_EACH))
         outcomes += scan_outcomes(each.subject, each.cine, models, spoilers, at_base=True)
     printed("The same patients, spoilt in the basal slice", outcomes)
-    return [Figure("Spoilt at the base, ok and wrong, %", ok_and_wrong_pct(outcomes), "<=", 3, floor=7.9)]
+    return [Figure("Spoilt at the base, ok and wrong, %", ok_and_wrong_pct(outcomes), "<=", 3, floor=5.3)]
 
 
 def whole_cine_figures(data, models):

@@ -16,7 +16,7 @@ from tests.figures import Figure
 from tests.figures import report as report_figures
 
 RATIO_TARGETS = {"50-frames": 30, "30-frames": 22}
-RATIO_FLOORS = {"50-frames": 19, "30-frames": 15}
+RATIO_FLOORS = {"50-frames": 19, "30-frames": 22}
 VISITS, SMALL_VISITS = 100, 20
 
 
