@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +15,8 @@ from cohort.storage.store.records import Record
 from cohort.storage.tables.columns import CAUSE_SEPARATOR, INDICES, TABLES
 from cohort.storage.tables.schema import Table
 
-VISITS_PER_ROW_GROUP = 4096
+# A record takes several times the memory as Python's objects that it does as Arrow's columns.
+VISITS_PER_BATCH, BATCHES_PER_ROW_GROUP = 128, 32
 
 
 def schema_of(table: Table, provenance: dict[str, Any]) -> pa.Schema:
@@ -58,6 +59,10 @@ def write_tables(store: Contents, records: Iterator[Record] | None = None) -> No
         for table in TABLES.values():
             draft = stack.enter_context(replacing(store.table_path(table.name)))
             writers[table] = stack.enter_context(pq.ParquetWriter(draft, schema_of(table, provenance)))
-        while batch := list(islice(records, VISITS_PER_ROW_GROUP)):
+        batches = (
+            {table: batch_of(few, table, writer.schema) for table, writer in writers.items()}
+            for few in batched(records, VISITS_PER_BATCH, strict=False)
+        )
+        for row_group in batched(batches, BATCHES_PER_ROW_GROUP, strict=False):
             for table, writer in writers.items():
-                writer.write_table(batch_of(batch, table, writer.schema))
+                writer.write_table(pa.concat_tables(batch[table] for batch in row_group))
