@@ -1,4 +1,4 @@
-"""A U-Net in 8-bit integers, run by ONNX Runtime: on a CPU, over twice as fast as torch's floats.
+"""A U-Net in 8-bit integers, run by ONNX Runtime: on a CPU, faster than torch's floats.
 
 It is exported from the torch network when first used, so it serves any weights. It needs no sample images
 either, as each batch normalisation says how large its outputs get.
