@@ -18,9 +18,8 @@ from cohort.storage.store.origin import Origin
 from cohort.storage.store.records import Record
 from cohort.storage.store.withdrawals import is_withdrawn
 
-if (
-    TYPE_CHECKING
-):  # The readers of masks are slow to import, and a run starts its workers only after this module.
+# The readers of masks are slow to import, and a run starts its workers only after this module.
+if TYPE_CHECKING:
     from cohort.storage.inputs.given_masks import GivenMask, GivenMasks
 
 
